@@ -1,0 +1,40 @@
+"""Political polarization in social media data, on CUDA or the CPU."""
+
+from importlib import import_module
+from typing import Any
+
+from polargpu.errors import DeviceError as DeviceError
+from polargpu.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that importing the package loads no numerical library.
+_HOMES = {
+    "pipeline": ["run"],
+    "preflight": ["check"],
+    "store": ["Results", "load"],
+    "findings": ["summary"],
+    "analysis.sample": ["Sample", "select_sample"],
+    "analysis.space": ["Space", "embed"],
+    "analysis.directions": ["Direction", "find_direction", "fit_axes"],
+    "analysis.groups": ["issue_groups", "match_labels"],
+    "analysis.alignment": ["Alignment", "align"],
+    "analysis.polarization": ["der", "polarization"],
+    "analysis.eccentricity": ["Eccentricity", "eccentricity"],
+    "analysis.parties": ["follower_parties", "party_positions", "party_spread"],
+    "analysis.regions": ["regional_means"],
+    "analysis.validation": ["validate"],
+    "text.sentiment": ["score_sentiment"],
+}
+__all__ = ["DeviceError", "InputError", *(name for names in _HOMES.values() for name in names)]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"polargpu.{module}"), name)
+    raise AttributeError(f"module 'polargpu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

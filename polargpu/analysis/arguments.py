@@ -1,0 +1,36 @@
+"""Checks that the public functions share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polargpu.errors import InputError
+
+
+def finite_columns(values: Any, name: str) -> np.ndarray:
+    """An n x d float array from a column or a table of numbers."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold only numbers.") from None
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{name} must be a column or a table with at least one row, not shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds missing or infinite values. Drop those rows.")
+    return array.reshape(len(array), -1)
+
+
+def mask_for(positions: Any, mask: Any, name: str) -> np.ndarray:
+    """One boolean per row of `positions`. Labelled data is matched by index, not by order."""
+    labelled = isinstance(mask, pd.Series) and isinstance(positions, pd.DataFrame | pd.Series)
+    if labelled and not mask.index.equals(positions.index):
+        if not (mask.index.is_unique and positions.index.isin(mask.index).all()):
+            raise InputError(f"{name} must have one value for each id in the index of positions.")
+        mask = mask.reindex(positions.index)
+    values = np.asarray(mask)
+    if values.shape != (len(positions),) or (
+        values.dtype != bool and (pd.isna(values).any() or not np.isin(values, (0, 1)).all())
+    ):
+        raise InputError(f"{name} must hold True or False for each of the {len(positions):,} positions.")
+    return values.astype(bool, copy=False)

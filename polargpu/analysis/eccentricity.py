@@ -1,0 +1,119 @@
+"""Which labels belong to users far from the main axis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polargpu.analysis.arguments import finite_columns, mask_for
+from polargpu.backend import choose
+from polargpu.errors import InputError, require_choice
+from polargpu.numerics.binning import bin_labels, bin_users
+from polargpu.numerics.ragged import offsets_of
+
+BINS = 50
+LIMIT = 3.0
+_PAPER_USERS = 1_821_272
+_PAPER_FLOOR = 1000
+_LEAST_BIN_USERS = 5
+_LEAST_LABEL_USERS = 20
+_LEAST_BINNED_USERS = 10
+
+
+@dataclass(frozen=True)
+class Eccentricity:
+    table: pd.DataFrame  # label, users, eccentricity, eccentricity_se, mean_distance, covered
+    covered: float  # the share of all users who are in a kept bin
+    kept_bins: int
+    min_bin_users: int
+    min_label_users: int
+    left_out: list[str]  # labels with too few users, in all or in the kept bins
+
+
+def eccentricity(
+    positions: Any,
+    labels: pd.DataFrame | Mapping[str, Any],
+    *,
+    method: str = "standard",
+    min_bin_users: int | None = None,
+    min_label_users: int | None = None,
+    device: str = "auto",
+) -> Eccentricity:
+    """The mean distance from axis 1 of the places where each label is common (the paper's Eq. 3).
+
+    The first three axes are cut into 50 bins each over [-3, 3]. A bin's weight is the share of its users
+    who use the label, and the weights sum to 1 over the bins that have enough users.
+    `labels` holds one boolean column or mask per label.
+
+    >>> positions = np.random.default_rng(0).normal(size=(50_000, 2))
+    >>> far = abs(positions[:, 1]) > 1
+    >>> eccentricity(positions, {"near": ~far, "far": far}).table["label"].tolist()
+    ['far', 'near']
+    """
+    rows = {name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in labels.items()}
+    return eccentricity_of_rows(positions, rows, method, min_bin_users, min_label_users, device)
+
+
+def eccentricity_of_rows(
+    positions: Any,
+    labels: Mapping[Any, np.ndarray],
+    method: str,
+    min_bin_users: int | None,
+    min_label_users: int | None,
+    device: str,
+) -> Eccentricity:
+    """As `eccentricity`, with each label's users given as distinct row numbers."""
+    require_choice("method", method, ("standard", "paper"))
+    x, backend = finite_columns(positions, "positions")[:, :3], choose(device)
+    xp, (users, axes) = backend.xp, x.shape
+    if axes < 2:
+        raise InputError("Eccentricity is a distance from the first axis, so it needs two dimensions or more.")
+    floor = _PAPER_FLOOR if method == "paper" else round(_PAPER_FLOOR * min(1, users / _PAPER_USERS))
+    bin_floor = max(floor, _LEAST_BIN_USERS) if min_bin_users is None else max(min_bin_users, 1)
+    label_floor = max(floor, _LEAST_LABEL_USERS) if min_label_users is None else max(min_label_users, 1)
+    common = {name: rows for name, rows in labels.items() if len(rows) >= label_floor}
+
+    points = xp.asarray(x)
+    cells, totals = bin_users(points, LIMIT, BINS, backend)
+    totals = backend.to_host(totals)
+    kept = np.flatnonzero(totals >= bin_floor)
+    slot_of_cell = np.full(len(totals) + 1, -1, dtype=np.int32)  # cell -1 reads the last entry
+    slot_of_cell[kept] = np.arange(len(kept))
+    sizes = np.array([len(rows) for rows in common.values()], dtype=np.int64)
+    starts = offsets_of(sizes)
+    uses = xp.asarray(np.concatenate([kept[:0], *common.values()], dtype=np.int32, casting="same_kind"))
+    counts = backend.to_host(bin_labels(uses, starts, xp.asarray(slot_of_cell)[cells], len(kept), backend))
+
+    centres = (np.array(np.unravel_index(kept, (BINS,) * axes)) + 0.5) * (2 * LIMIT / BINS) - LIMIT
+    radii, binned = np.linalg.norm(centres[1:], axis=0), counts.sum(axis=1)
+    shares = counts / totals[kept]
+    # A common label may still have almost nobody in the kept bins.
+    enough = binned >= (_LEAST_BINNED_USERS if method == "standard" and min_label_users is None else 1)
+    weights = shares / np.where(enough, shares.sum(axis=1), np.nan)[:, None]
+    values = np.where(enough, weights @ radii, np.nan)
+    distances = xp.hypot(points[:, 1], points[:, 2]) if axes == 3 else xp.abs(points[:, 1])
+    used_distances = backend.to_host(distances[uses])
+    table = pd.DataFrame(
+        {
+            "label": list(common),
+            "users": sizes,
+            "eccentricity": values,
+            # By the delta method, with each bin's count taken as Poisson.
+            "eccentricity_se": np.sqrt(((weights * (radii - values[:, None])) ** 2 / counts.clip(1)).sum(axis=1)),
+            "mean_distance": np.array([used_distances[a:b].mean() for a, b in pairwise(starts)]),
+            "covered": binned / sizes,
+        }
+    )
+    table = table.dropna().sort_values("eccentricity", ascending=False, kind="stable", ignore_index=True)
+    measured = set(table["label"])
+    return Eccentricity(
+        table,
+        covered=float(totals[kept].sum() / users),
+        kept_bins=len(kept),
+        min_bin_users=bin_floor,
+        min_label_users=label_floor,
+        left_out=[name for name in labels if name not in measured],
+    )

@@ -1,0 +1,45 @@
+"""Where the parties stand, and how much they differ within (the paper's Fig. 7)."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polargpu.backend import choose
+from polargpu.io.graph import as_graph
+from polargpu.numerics.blocks import RowBlocks
+
+
+def party_positions(members: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
+    """The mean position of each party's members. Both arguments are indexed by member id."""
+    grouped = members.groupby(_known(party).reindex(members.index).rename("party"))
+    return pd.concat([grouped.size().rename("members"), grouped.mean()], axis=1)
+
+
+def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
+    """The party that each user follows most. It is missing where two are level."""
+    graph = as_graph(follows)
+    codes, names = pd.factorize(_known(party).reindex(graph.members), sort=True)
+    counts = RowBlocks(graph.matrix, choose("cpu")).times((codes[:, None] == np.arange(len(names))) * 1.0)
+    leader, most = np.full(len(counts), -1), np.zeros(len(counts))
+    for code, count in enumerate(counts.T):
+        leader = np.where(count > most, code, np.where(count == most, -1, leader))
+        most = np.maximum(most, count)
+    return pd.Series(pd.Categorical.from_codes(leader, names), graph.users, name="party")
+
+
+def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
+    """The count, mean and standard deviation of every column within each party."""
+    codes, names = pd.factorize(_known(party).reindex(scores.index), sort=True)
+    rows = []
+    for code, name in enumerate(names):
+        people = np.flatnonzero(codes == code)
+        for direction, column in scores.items():
+            values = column.to_numpy()[people]
+            sd = values.std(ddof=1) if len(values) > 1 else np.nan
+            rows.append((direction, name, len(values), values.mean(), sd))
+    return pd.DataFrame(rows, columns=["direction", "party", "n", "mean", "sd"])
+
+
+def _known(party: pd.Series) -> pd.Series:
+    return party.where(party != "")

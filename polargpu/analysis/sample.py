@@ -1,0 +1,103 @@
+"""Who is in the study: the paper's three filters, and the largest connected component."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from polargpu.errors import InputError
+from polargpu.io.graph import Graph, as_graph
+from polargpu.numerics.components import column_components
+
+_SUBSTANTIAL = 0.05  # of the edges
+
+
+@dataclass(frozen=True)
+class Sample:
+    graph: Graph
+    attrition: pd.DataFrame  # step, users, members, edges: what is left after each step
+    components: pd.DataFrame
+    unknown: dict[str, int]  # per profile filter, the users it kept because they have no value
+    user_rows: np.ndarray  # where the sample's users were in the input
+
+
+def select_sample(
+    follows: object,
+    *,
+    profiles: pd.DataFrame | None = None,
+    min_follows: int = 3,
+    min_followers: int = 26,
+    min_posts: int = 100,
+) -> Sample:
+    """Applies the paper's filters to anything that `embed` takes. `embed` takes the result's `graph`.
+
+    `profiles` is indexed by user id. Its columns `followers` and `posts` are used where they exist,
+    and a user with no value is kept.
+    """
+    graph = as_graph(follows)
+    degrees, followers = graph.degrees, _followers(graph.matrix)
+    passing, unknown = degrees > 0, {}
+
+    def size(step: str) -> tuple[str, int, int, int]:
+        return step, int(passing.sum()), int(np.count_nonzero(followers)), int(followers.sum())
+
+    steps = [size("distinct edges")]
+    filters = {"min_follows": (degrees, min_follows)}
+    for column, least in (("followers", min_followers), ("posts", min_posts)):
+        if profiles is not None and column in profiles:
+            values = profiles[column].reindex(graph.users).to_numpy(np.float64, na_value=np.nan)
+            filters[f"min_{column}"] = values, least
+    for name, (values, least) in filters.items():
+        failing = passing & (values < least)
+        passing &= ~failing
+        if not passing.any():
+            raise InputError(
+                f"No user is left after {name} = {least}. Lower it in [sample], "
+                "or check that source and target in [follows] are not swapped."
+            )
+        if missing := int((passing & np.isnan(values)).sum()):
+            unknown[name] = missing
+        followers -= _followers(graph.matrix[failing])
+        steps.append(size(name))
+    numbered, components = largest_component(graph.renamed(users=pd.RangeIndex(len(passing))).keep(users=passing))
+    steps.append(("largest component", *numbered.matrix.shape, numbered.matrix.nnz))
+    attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])
+    rows = numbered.users.to_numpy()
+    return Sample(numbered.renamed(users=graph.users[rows]), attrition, components, unknown, rows)
+
+
+def _followers(matrix: csr_array) -> np.ndarray:
+    counts = np.zeros(matrix.shape[1], dtype=np.int64)
+    np.add.at(counts, matrix.indices, 1)  # bincount would copy the indices to 64 bits
+    return counts
+
+
+def largest_component(graph: Graph) -> tuple[Graph, pd.DataFrame]:
+    """The component with the most edges, and a table of them all. CA cannot relate separate ones."""
+    if not graph.matrix.nnz:
+        raise InputError("The graph has no edges.")
+    graph = graph.without_isolates()
+    of_member = column_components(graph.matrix)
+    of_user = of_member[graph.matrix.indices[graph.matrix.indptr[:-1]]]
+    table = pd.DataFrame(
+        {
+            "users": np.bincount(of_user),
+            "members": np.bincount(of_member),
+            "edges": np.bincount(of_user, weights=graph.degrees).astype(np.int64),
+            "first_member": graph.members[np.unique(of_member, return_index=True)[1]],
+        }
+    ).sort_values("edges", ascending=False, kind="stable")
+    if len(table) > 1 and table["edges"].iloc[1] > _SUBSTANTIAL * graph.matrix.nnz:
+        named = "; ".join(
+            f"{row.users:,} users and {row.members:,} members "
+            f"({', '.join(map(str, graph.members[of_member == row.Index][:3]))})"
+            for row in table.head(4).itertuples()
+        )
+        raise InputError(
+            f"The graph falls into {len(table):,} components that share no follower, so they have no common "
+            f"space: {named}. Analyse each on its own."
+        )
+    largest = table.index[0]
+    table = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="component")).reset_index()
+    return graph.keep(users=of_user == largest, members=of_member == largest), table

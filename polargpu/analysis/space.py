@@ -1,0 +1,196 @@
+"""The opinion space: correspondence analysis of who follows whom."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polargpu.analysis.sample import largest_component
+from polargpu.backend import Backend, choose
+from polargpu.errors import InputError, require_choice
+from polargpu.io.graph import as_graph
+from polargpu.numerics.blocks import RowBlocks
+from polargpu.numerics.correspondence import Cloud, Table
+
+MAX_DIMENSIONS = 100
+THIN_GRAPH_REGULARIZATION = 0.25
+_AUTO_GRAM_SIDE = 3000
+_MAX_GRAM_SIDE = 20_000
+
+
+def axis_names(dimensions: int) -> list[str]:
+    return [f"dim{k}" for k in range(1, dimensions + 1)]
+
+
+@dataclass(frozen=True)
+class Space:
+    """Principal coordinates of users and members, indexed by id."""
+
+    singular_values: np.ndarray
+    users: pd.DataFrame
+    members: pd.DataFrame
+    inertia: pd.DataFrame  # dimension, singular_value, inertia, share
+    total_inertia: float
+    masses: dict[str, pd.Series]  # for "users" and "members", as are the distances
+    squared_distances: dict[str, pd.Series]
+    solver: str
+    regularization: float
+    fill: float  # what the regularization adds to each cell
+    dropped_users: int  # with no edge, or outside the largest component
+    dropped_members: int
+    components: pd.DataFrame
+
+    def contributions(self, side: str = "members") -> pd.DataFrame:
+        """Each point's share of each axis's inertia. Columns sum to 1."""
+        return self._squares(side).mul(self.masses[side], axis=0) / self.singular_values**2
+
+    def cos2(self, side: str = "members") -> pd.DataFrame:
+        """The share of each point's squared distance from the centroid that each axis shows."""
+        return self._squares(side).div(self.squared_distances[side], axis=0)
+
+    def _squares(self, side: str) -> pd.DataFrame:
+        require_choice("side", side, ("users", "members"))
+        return getattr(self, side) ** 2
+
+    def project(self, follows: Any) -> pd.DataFrame:
+        """Positions of new users, from the members of this space that they follow; NaN with none."""
+        graph = as_graph(follows)
+        rows = self.members.index.get_indexer(graph.members)
+        if (rows < 0).all():
+            raise InputError(
+                f"No target is a member of this space: follows has {list(graph.members[:1])}, "
+                f"the space has {list(self.members.index[:1])}. Use the same ids, of the same type."
+            )
+        standard = self.members.to_numpy() / self.singular_values
+        known = np.column_stack([standard[rows], np.ones(len(rows))]) * (rows >= 0)[:, None]
+        sums = graph.matrix @ known
+        totals = np.where(sums[:, -1:] > 0, sums[:, -1:] + self.fill * len(standard), np.nan)
+        positions = (sums[:, :-1] + self.fill * standard.sum(axis=0)) / totals
+        return pd.DataFrame(positions, graph.users.rename("id"), self.members.columns)
+
+
+def embed(
+    follows: Any,
+    *,
+    dimensions: int = 3,
+    solver: str = "auto",
+    regularization: float | str = "auto",
+    model: str = "ca",
+    sides: pd.Series | None = None,
+    spectrum: int = 0,
+    seed: int = 0,
+    device: str = "auto",
+) -> Space:
+    """Correspondence analysis of an edge DataFrame (source, target, weight) or a users x members matrix.
+
+    With P the table over its total, and r and c its margins, the SVD U S V' of
+    diag(r)^-1/2 (P - r c') diag(c)^-1/2 puts users at diag(r)^-1/2 U S and members at diag(c)^-1/2 V S.
+
+    `sides` gives -1 or +1 by member id, and dim1 points to the +1 side. `spectrum` asks for at least
+    that many rows of `inertia`.
+
+    >>> smokers = [[4, 2, 3, 2], [4, 3, 7, 4], [25, 10, 12, 4], [18, 24, 33, 13], [10, 6, 7, 2]]
+    >>> embed(smokers, dimensions=2).singular_values.round(4)
+    array([0.2734, 0.1001])
+    """
+    require_choice("solver", solver, ("auto", "randomized", "gram"))
+    require_choice("model", model, ("ca",))
+    if not (isinstance(dimensions, Integral) and 1 <= dimensions <= MAX_DIMENSIONS):
+        raise InputError(f"dimensions must be a whole number from 1 to {MAX_DIMENSIONS}, not {dimensions!r}.")
+    if regularization != "auto" and not (isinstance(regularization, Real) and 0 <= regularization < np.inf):
+        raise InputError(f'regularization must be "auto" or a number from 0 up, not {regularization!r}.')
+    backend, whole = choose(device), as_graph(follows)
+    graph, components = largest_component(whole)
+    require_dimensions(dimensions, min(graph.matrix.shape) - 1, graph.matrix.shape)
+    solver = choose_solver(solver, min(graph.matrix.shape), backend)
+
+    # Rows and columns play the same part in CA, and the solvers work on the short side.
+    wide = len(graph.users) < len(graph.members)
+    blocks = RowBlocks(graph.matrix.T.tocsr() if wide else graph.matrix, backend)
+
+    def solve(strength: float) -> tuple[Table, np.ndarray, np.ndarray, Cloud]:
+        table = Table(blocks, strength)
+        values, standard = table.axes(max(dimensions, spectrum, 3), solver, seed)
+        require_dimensions(dimensions, len(values), graph.matrix.shape)
+        return table, values, standard, table.rows(standard) if wide else table.columns(values, standard)
+
+    strength = 0.0 if regularization == "auto" else float(regularization)
+    table, values, standard, members = solve(strength)
+    contributions = members.masses[:, None] * members.coordinates**2 / values**2
+    if regularization == "auto" and rare_member_shares(contributions[:, :3], members.masses).max() > 0.5:
+        strength = THIN_GRAPH_REGULARIZATION
+        table, values, standard, members = solve(strength)
+
+    signs = _axis_signs(members, None if sides is None else sides.reindex(graph.members).to_numpy(float))
+    kept, signs = values[:dimensions], signs[:dimensions]
+    standard = standard[:, :dimensions] * signs
+    users = table.columns(kept, standard) if wide else table.rows(standard)
+    user_ids, member_ids = graph.users.rename("id"), graph.members.rename("id")
+    clouds = {"users": (users, user_ids), "members": (members, member_ids)}
+    total = float(members.masses @ members.squared_distances)
+    return Space(
+        singular_values=kept,
+        users=pd.DataFrame(users.coordinates, user_ids, axis_names(dimensions), copy=False),
+        members=pd.DataFrame(members.coordinates[:, :dimensions] * signs, member_ids, axis_names(dimensions)),
+        inertia=pd.DataFrame(
+            {
+                "dimension": np.arange(1, len(values) + 1),
+                "singular_value": values,
+                "inertia": values**2,
+                "share": values**2 / total,
+            }
+        ),
+        total_inertia=total,
+        masses={side: pd.Series(cloud.masses, ids, copy=False) for side, (cloud, ids) in clouds.items()},
+        squared_distances={
+            side: pd.Series(cloud.squared_distances, ids, copy=False) for side, (cloud, ids) in clouds.items()
+        },
+        solver=solver,
+        regularization=strength,
+        fill=table.fill,
+        dropped_users=len(whole.users) - len(graph.users),
+        dropped_members=len(whole.members) - len(graph.members),
+        components=components,
+    )
+
+
+def require_dimensions(dimensions: int, rank: int, shape: tuple[int, int]) -> None:
+    if dimensions > rank:
+        mend = f"Set dimensions to {rank} or fewer" if rank else "Its users must differ in whom they follow"
+        raise InputError(
+            f"The graph of {shape[0]:,} users and {shape[1]:,} members has too few dimensions: "
+            f"{rank}, where {dimensions} were asked for. {mend}."
+        )
+
+
+def choose_solver(solver: str, short_side: int, backend: Backend) -> str:
+    if solver == "gram" and short_side > _MAX_GRAM_SIDE:
+        raise InputError(
+            f'The gram solver takes at most {_MAX_GRAM_SIDE:,} members, not {short_side:,}. Set solver = "randomized".'
+        )
+    if solver != "auto":
+        return solver
+    return "randomized" if backend.cuda or short_side > _AUTO_GRAM_SIDE else "gram"
+
+
+def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Per axis, the contribution of its most extreme members that together hold 1% of the mass."""
+    order = np.argsort(-contributions / masses[:, None], axis=0, kind="stable")
+    rare = np.cumsum(masses[order], axis=0) <= 0.01
+    return (np.take_along_axis(contributions, order, axis=0) * rare).sum(axis=0)
+
+
+def _axis_signs(members: Cloud, sides: np.ndarray | None) -> np.ndarray:
+    """Each axis has its longer tail of members on the positive side, unless `sides` settles dim1."""
+    x = members.coordinates / np.sqrt(members.masses @ members.coordinates**2)
+    skews = members.masses @ x**3
+    # On a symmetric axis, the first member that is off the centre decides.
+    first_off_centre = x[(np.abs(x) > 1e-4).argmax(axis=0), np.arange(x.shape[1])]
+    signs = np.sign(np.where(np.abs(skews) > 1e-6, skews, first_off_centre))
+    if sides is not None:
+        means = [x[sides == side, 0].mean() if (sides == side).any() else 0.0 for side in (-1, 1)]
+        if abs(means[1] - means[0]) > 1e-6:
+            signs[0] = np.sign(means[1] - means[0])
+    return signs

@@ -1,0 +1,127 @@
+"""The command line. Commands import what they need, so that --help loads no numerical library."""
+
+import sys
+import tempfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from polargpu import __version__
+from polargpu.errors import DeviceError, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+class Scope(StrEnum):
+    auto = "auto"
+    needed = "needed"
+    all = "all"
+    none = "none"
+
+
+DeviceOption = Annotated[Device, typer.Option(help="cuda never falls back to the CPU.")]
+ScopeOption = Annotated[Scope | None, typer.Option(help="Which bios to score, in place of the study's scope.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"polargpu {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Measure political polarization in social media data, on CUDA or the CPU."""
+
+
+@app.command()
+def run(
+    study: Annotated[Path | None, typer.Argument(help="The study file.", metavar="STUDY.toml")] = None,
+    out: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
+    device: DeviceOption = Device.auto,
+    sentiment: ScopeOption = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Run a generated study with planted answers.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Run a study and write its results."""
+    if demo == (study is not None):
+        raise InputError("Give either a study file or --demo: polargpu run STUDY.toml, or polargpu run --demo.")
+    from polargpu import findings, pipeline
+
+    with tempfile.TemporaryDirectory() as scratch:
+        planted = None
+        if study is None:
+            from polargpu.synthetic import generate
+
+            planted = generate(scratch, sentiment=sentiment not in (Scope.all, Scope.needed))
+            study = planted.study
+        scope = sentiment and sentiment.value
+        results = pipeline.run(study, out=out, device=device.value, sentiment=scope, progress=not quiet)
+    if planted:
+        print(planted.describe(), end="\n\n")
+    print(findings.summary(results))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write a commented study.toml to edit, with the built-in issues."""
+    from polargpu.text.dictionary import data_file
+
+    path = folder / "study.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(data_file("study.toml") + data_file("issues.toml"))
+    except OSError as error:
+        raise InputError(f"{path} was not written: {error.strerror}. Choose another folder.") from None
+    print(f"Wrote {path}. Edit its paths and columns, then run: polargpu check {path}")
+
+
+@app.command()
+def check(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml")],
+    device: DeviceOption = Device.auto,
+    sentiment: ScopeOption = None,
+) -> None:
+    """Show columns, id overlap, group sizes and expected time."""
+    from polargpu import preflight
+
+    print(preflight.check(study, device=device.value, sentiment=sentiment and sentiment.value))
+
+
+@app.command()
+def doctor() -> None:
+    """Show which GPU parts work, and what to install."""
+    from polargpu import backend
+
+    parts = {
+        "Kernel sources": backend.kernel_problem(),
+        "CuPy (space, polarization, eccentricity)": backend.cupy_problem(),
+        "torch on CUDA (sentiment)": backend.torch_problem(),
+        "cuDF (reading edges)": backend.rapids_problem("cudf"),
+        "cuML (issue directions)": backend.rapids_problem("cuml"),
+    }
+    for part, problem in parts.items():
+        print(f"{part}: {problem or 'ok'}")
+    chosen = f"the CPU ({backend.cores()} cores)" if backend.cupy_problem() else f"cuda ({backend.gpu_name()})"
+    print(f"\n--device auto uses {chosen}, with sentiment on {backend.choose_for_torch('auto')[0]}.")
+
+
+def main() -> None:
+    # A name in a script that the terminal lacks must not fail a finished run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (InputError, DeviceError, ArithmeticError, OSError, MemoryError) as error:
+        print(f"polargpu: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | DeviceError) else 1)

@@ -1,0 +1,104 @@
+"""A run's findings in plain words."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from polargpu.store import Results
+
+
+def findings(results: Results) -> dict[str, list[str]]:
+    """Sentences under headings."""
+    sections = {
+        "Space": _space(results),
+        "Issues": _issues(results),
+        "Polarization": _polarization(results),
+        "Off the main axis": _eccentricity(results),
+        "Validation": _validation(results),
+        "Notes": list(results.record["notes"]),
+        "Skipped": [f"{part}: {reason}" for part, reason in results.record["skipped"].items()],
+    }
+    return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def summary(results: Results) -> str:
+    sections = ["\n  ".join([heading, *lines]) for heading, lines in findings(results).items()]
+    return "\n\n".join([*sections, f"Results are in {results.folder}"])
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def _space(results: Results) -> list[str]:
+    start, end = results.attrition.iloc[0], results.attrition.iloc[-1]
+    kept = results.inertia.head(results.record["settings"]["space"]["dimensions"])
+    lines = [
+        f"{end.users:,} of {start.users:,} users and {end.members:,} members are placed, from {end.edges:,} edges.",
+        f"Singular values {_listed(f'{value:.3f}' for value in kept['singular_value'])} "
+        f"({_listed(f'{share:.2%}' for share in kept['share'])} of the inertia).",
+    ]
+    if "parties" in results.tables:
+        largest = results.parties.nlargest(8, "members").sort_values("dim1")
+        lines.append(f"Parties on dim1: {_listed(f'{p.affiliation} {p.dim1:+.2f}' for p in largest.itertuples())}.")
+    return lines
+
+
+def _issues(results: Results) -> list[str]:
+    directions, angles = results.directions, results.angles.set_index("direction")
+    if directions.empty:
+        return []
+    paper = results.record["settings"]["method"] == "paper"
+    kept, dropped = directions[directions["kept"]], directions[~directions["kept"]]
+    lines = [f"{len(kept)} of the {len(directions)} issues with enough users have a direction in the space."]
+    for row in kept.sort_values(["cluster", "auc"], ascending=[True, False]).itertuples():
+        to_axes = angles.loc[row.issue].iloc[: len(angles) - len(kept)]
+        score = f"in-sample F1 {row.f1:.2f}, " * paper + f"held-out AUC {row.auc:.2f}"
+        lines.append(
+            f"{row.issue} ({row.negative} to {row.positive}): {to_axes.min():.0f} degrees from {to_axes.idxmin()}, "
+            f"give or take {row.cone_degrees:.0f}; {score}; cluster {row.cluster}."
+        )
+    if len(dropped):
+        lines.append(f"Not separated well enough to keep: {_listed(dropped['issue'])}.")
+    return lines
+
+
+def _polarization(results: Results) -> list[str]:
+    table = results.polarization.set_index("direction")
+
+    def line(word: str, name: str) -> str:
+        row = table.loc[name]
+        return f"{word} along {name}: DER {row.der:.3f} (standard error {row.der_se:.2g}), {row.der_standardized:.3f} at unit spread."
+
+    if len(table) == 1:
+        return [line("Measured", table.index[0])]
+    return [line("Highest", table["der"].idxmax()), line("Lowest", table["der"].idxmin())]
+
+
+def _eccentricity(results: Results) -> list[str]:
+    table = results.tables.get("eccentricity")
+    if table is None or len(table) < 2:
+        return []
+    # A rare label's value is noisy, so only those clearly apart from the median label are named.
+    offset = table["eccentricity"] - table["eccentricity"].median()
+    clear = offset.abs() > 3 * table["eccentricity_se"]
+    most, least = table["label"][clear & (offset > 0)], table["label"][clear & (offset < 0)][::-1]
+    return [
+        f"Most eccentric labels: {_listed(most.head(5)) or 'none stands out'}.",
+        f"Least eccentric: {_listed(least.head(5)) or 'none stands out'}.",
+        f"The bins used hold {results.record['eccentricity']['covered']:.0%} of the users.",
+    ]
+
+
+def _validation(results: Results) -> list[str]:
+    if "validation" not in results.tables:
+        return []
+    lines, table = [], results.validation
+    for (score, against), rows in table[table["score"] == "dim1"].groupby(["score", "against"], sort=False):
+        pooled, within = rows.iloc[0], rows.iloc[1:][lambda rest, rows=rows: rest["n"] < rows["n"].iloc[0]]
+        if pooled.group == "regions":
+            lines.append(f"Mean {score} of {pooled.n} regions against {against}: adjusted R2 {pooled.adjusted_r2:.2f}.")
+        else:
+            parts = _listed(f"{row.r:.2f} within {row.group}" for row in within.nlargest(6, "n").itertuples())
+            lines.append(f"Members' {score} against {against}: r = {pooled.r:.3f}" + f" ({parts})" * bool(parts) + ".")
+    return lines

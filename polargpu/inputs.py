@@ -1,0 +1,164 @@
+"""Reads a study's tables, joins them by id, and draws the sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from polargpu.analysis.sample import Sample, select_sample
+from polargpu.analysis.space import choose_solver, require_dimensions
+from polargpu.backend import Backend
+from polargpu.errors import InputError
+from polargpu.io.follows import read_follows
+from polargpu.io.ids import lookup
+from polargpu.io.profiles import party_name, read_profiles
+from polargpu.io.tables import Source
+from polargpu.journal import Journal
+from polargpu.study import Study
+
+
+@dataclass(frozen=True)
+class Network:
+    """`members` and `users` have a row for each of the graph's, in its order, and the files' columns."""
+
+    sample: Sample
+    members: pd.DataFrame
+    users: pd.DataFrame
+
+
+def read_small_tables(study: Study, sources: Mapping[str, Source], journal: Journal) -> dict[str, pd.DataFrame]:
+    """The members and regions, which are read first so that their faults show at once."""
+    tables = {name: _profiles(study, sources[name], journal) for name in ("members", "regions") if name in sources}
+    present = sorted(set(tables.get("members", {}).get("party", ())) - {""})
+    for role, name in zip(("negative", "positive"), party_names(study), strict=True):
+        if role in study.parties.model_fields_set and name.casefold() not in map(str.casefold, present):
+            raise InputError(
+                f"{study.file}, [parties]: no member has the party {name!r}. The members' parties are "
+                f"{', '.join(present[:20]) or 'not given'}. Set {role} to one of them."
+            )
+    if len({name.casefold() for name in party_names(study)}) == 1:
+        raise InputError(f"{study.file}, [parties]: negative and positive are the same party. Name two.")
+    return tables
+
+
+def party_names(study: Study) -> tuple[str, str]:
+    return party_name(study.parties.negative), party_name(study.parties.positive)
+
+
+def party_sides(study: Study, members: pd.DataFrame) -> pd.Series:
+    """-1 or +1 for the members of the study's two parties, else NaN."""
+    sides = dict(zip(map(str.casefold, party_names(study)), (-1.0, 1.0), strict=True))
+    party = members["party"] if "party" in members else pd.Series("", members.index)
+    return party.str.casefold().map(sides).astype(np.float64)
+
+
+def read_network(
+    study: Study,
+    sources: Mapping[str, Source],
+    listed: pd.DataFrame | None,
+    backend: Backend,
+    journal: Journal,
+) -> Network:
+    with journal.stage("read follows") as stage:
+        follows = read_follows(sources["follows"], study.exact_ids, backend)
+        stage.library, stage.device = follows.library, "cuda" if follows.library == "cudf" else "cpu"
+    graph = follows.graph
+    steps = [("rows read", *graph.matrix.shape, follows.rows)]
+    if follows.blank_rows:
+        steps.append(("blank ids dropped", *graph.matrix.shape, follows.rows - follows.blank_rows))
+        journal.notes.append(f"{follows.blank_rows:,} rows of [follows] have a blank id and were dropped.")
+    if follows.joined_spellings:
+        journal.notes.append(
+            f"{follows.joined_spellings:,} ids in [follows] differ from another only by case or @, and count "
+            "as that account. Set exact_ids = true if they are different accounts."
+        )
+
+    with journal.stage("sample", library="pyarrow"):
+        members = pd.DataFrame(index=graph.members)
+        if listed is not None:
+            members, found = _join(study, sources, "members", graph.members, listed, journal)
+            graph = graph.renamed(members=members.index)
+            if not found.all():
+                journal.notes.append(
+                    f"{(~found).sum():,} followed accounts, such as {graph.members[~found][0]!r}, have no row in "
+                    "[members]. "
+                    + (
+                        "Their edges were dropped."
+                        if study.sample.listed_members_only
+                        else "They are placed without a party; listed_members_only = true in [sample] drops them."
+                    )
+                )
+            if study.sample.listed_members_only:
+                steps.append(("distinct edges", *graph.matrix.shape, graph.matrix.nnz))
+                graph = graph.keep(members=found).without_isolates()
+        users = pd.DataFrame(index=graph.users)
+        if "users" in sources:
+            profiles = _profiles(study, sources["users"], journal)
+            users, _ = _join(study, sources, "users", graph.users, profiles, journal)
+            graph = graph.renamed(users=users.index)
+        try:
+            sample = select_sample(graph, profiles=users, **study.sample.model_dump(exclude={"listed_members_only"}))
+            shape = sample.graph.matrix.shape
+            require_dimensions(study.space.dimensions, min(shape) - 1, shape)
+            choose_solver(study.space.solver, min(shape), backend)
+        except InputError as error:
+            raise InputError(f"{sources['follows'].where}: {error}") from None
+    attrition = sample.attrition.copy()
+    if steps[-1][0] == "distinct edges":
+        attrition.loc[0, "step"] = "listed_members_only"
+    attrition = pd.concat([pd.DataFrame(steps, columns=attrition.columns), attrition], ignore_index=True)
+    for name, count in sample.unknown.items():
+        journal.notes.append(f"{count:,} users have no value for {name} and were kept.")
+    if len(others := sample.components.iloc[1:]):
+        journal.notes.append(
+            f"{len(others):,} small components, with {others['users'].sum():,} users and "
+            f"{others['members'].sum():,} members, share no follower with the rest and were left out."
+        )
+    return Network(
+        replace(sample, attrition=attrition),
+        members.loc[sample.graph.members],
+        users.iloc[sample.user_rows],
+    )
+
+
+def _profiles(study: Study, source: Source, journal: Journal) -> pd.DataFrame:
+    profiles = read_profiles(source, study.exact_ids, last_wins=source.name == "users")
+    if profiles.blank_ids:
+        journal.notes.append(f"{profiles.blank_ids:,} rows of [{source.name}] have a blank id and were dropped.")
+    if profiles.superseded:
+        journal.notes.append(f"{profiles.superseded:,} rows of [users] gave way to a later row with the same id.")
+    return profiles.frame
+
+
+def _join(
+    study: Study,
+    sources: Mapping[str, Source],
+    name: str,
+    ids: pd.Index,
+    table: pd.DataFrame,
+    journal: Journal,
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table's row for each id, under the table's spelling of it, and which ids have a row."""
+    rows = lookup(pa.array(ids), pa.array(table.index), study.exact_ids)
+    found = rows >= 0
+    matched = int(found.sum())
+    journal.facts.setdefault("overlap", {})[name] = {
+        "in_follows": len(ids),
+        "rows": len(table),
+        "both": matched,
+    }
+    # Profiles often cover only some followers, but the members table should cover the targets.
+    covers_all = name == "members" and not study.sample.listed_members_only
+    if matched < (0.1 * len(ids) if covers_all else 0.01 * min(len(ids), len(table))):
+        role, unused = "target" if name == "members" else "source", np.setdiff1d(np.arange(len(table)), rows)
+        raise InputError(
+            f"{sources[name].where} matches only {matched:,} of the {len(ids):,} {role} ids in "
+            f"{sources['follows'].where}: it has ids like {table.index[unused[0] if len(unused) else 0]!r}, and "
+            f"the edges have ids like {ids[~found][0]!r}. Set id in [{name}] and {role} in [follows] to columns "
+            "with the same kind of id" + (", or listed_members_only = true in [sample]." if covers_all else ".")
+        )
+    joined = table.reset_index().reindex(rows)
+    joined.index = pd.Index(joined.pop("id").array, name="id").where(found, ids)
+    return joined.fillna({column: "" for column in joined.select_dtypes("str")}), found

@@ -1,0 +1,85 @@
+"""The tables with one row per id: members, users and regions."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from polargpu.errors import InputError
+from polargpu.io import ids, tables
+from polargpu.io.numbers import numbers
+
+_NUMBER_ROLES: dict[str, dict[str, Any]] = {
+    "benchmark": {},
+    "value": {},
+    "followers": {"whole": True, "low": 0},
+    "posts": {"whole": True, "low": 0},
+    "sentiment": {"whole": True, "low": 1, "high": 5},
+}
+_US_PARTIES = {
+    **dict.fromkeys(["d", "dem", "democrat", "democrats", "democratic", "democratic party"], "D"),
+    **dict.fromkeys(["r", "rep", "gop", "republican", "republicans", "republican party"], "R"),
+}
+
+
+@dataclass(frozen=True)
+class Profiles:
+    frame: pd.DataFrame  # indexed by id, with one column per role that the files have
+    blank_ids: int
+    superseded: int
+
+
+def read_profiles(source: tables.Source, exact_ids: bool, *, last_wins: bool = False) -> Profiles:
+    """Rows that repeat an id must agree, unless `last_wins`, as for profiles collected twice."""
+    rows = tables.read(source)
+    raw = ids.encode(rows.columns["id"])
+    coded, _ = ids.tidy(raw, exact_ids, partial(rows.place, role="id"))
+    if not len(coded.ids):
+        raise InputError(f"{source.where} has no row with an id. Fill it, or remove [{source.name}].")
+    columns = {
+        role: numbers(rows, role, **_NUMBER_ROLES[role])
+        if role in _NUMBER_ROLES
+        else pd.array(pc.utf8_trim_whitespace(rows.text(role)), dtype="str")
+        for role in rows.columns
+        if role != "id"
+    }
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(coded.codes)), copy=False)
+    if "party" in frame:
+        frame["party"] = _one_spelling(frame["party"].map(party_name))
+    if "chamber" in frame:
+        frame["chamber"] = _one_spelling(frame["chamber"])
+
+    named = np.flatnonzero(coded.codes >= 0)
+    last = np.zeros(len(coded.ids), dtype=np.int64)
+    np.maximum.at(last, coded.codes[named], named)
+    earlier = named[last[coded.codes[named]] != named]
+    later = last[coded.codes[earlier]]
+    before, after = (frame.iloc[which].reset_index(drop=True) for which in (earlier, later))
+    differ = (before.ne(after) & (before.notna() | after.notna())).any(axis=1).to_numpy()
+    respelled = raw.codes[earlier] != raw.codes[later]
+    if (conflicts := differ & respelled if last_wins else differ).any():
+        which = int(conflicts.argmax())
+        raise InputError(
+            f"{rows.place(int(later[which]), 'id')}: the id {raw.ids[raw.codes[later[which]]].as_py()!r} "
+            f"has other values in an earlier row. Keep one of the two"
+            + (", or set exact_ids = true if case tells ids apart." if respelled[which] else ".")
+        )
+    unnamed = frame[coded.codes < 0]
+    return Profiles(
+        frame.take(last).set_axis(pd.Index(coded.ids, dtype="str", name="id")),
+        blank_ids=int((unnamed.notna() & unnamed.ne("")).any(axis=1).sum()),
+        superseded=int(differ.sum()),
+    )
+
+
+def party_name(written: str) -> str:
+    """D and R for the usual spellings of the two US parties; any other name as it is."""
+    return _US_PARTIES.get(written.strip().rstrip(".").casefold(), written.strip())
+
+
+def _one_spelling(names: pd.Series) -> pd.Series:
+    """Names that differ only in case take the first of their spellings in sorted order."""
+    return names.groupby(names.str.casefold()).transform("min")

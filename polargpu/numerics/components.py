@@ -1,0 +1,25 @@
+"""Connected components of a bipartite graph."""
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+_SAMPLE_ENTRIES = 100_000
+
+
+def column_components(matrix: csr_array) -> np.ndarray:
+    """A component number for each column, in order of first column. An empty column stands alone."""
+    labels = np.arange(matrix.shape[1], dtype=np.int32)
+    # A few rows usually join everything, which spares the pass over all edges.
+    stride = matrix.nnz // _SAMPLE_ENTRIES
+    for part in [matrix[::stride], matrix] if stride > 1 else [matrix]:
+        ends = labels[part.indices]
+        joins = np.concatenate([[False], ends[1:] != ends[:-1], [False]])
+        joins[part.indptr] = False  # neighbouring entries join only within a row
+        at = np.flatnonzero(joins)
+        links = coo_array((np.ones(len(at), dtype=bool), (ends[at - 1], ends[at])), (labels.max() + 1,) * 2)
+        count, merged = connected_components(links, directed=False)
+        labels = merged[labels]
+        if count == 1:
+            break
+    return labels

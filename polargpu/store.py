@@ -1,0 +1,194 @@
+"""The results folder. A run's files replace the earlier run's whole, or not at all."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from polargpu.errors import InputError, first_line
+
+FORMAT = 1
+_WORK = ".polargpu"
+_PRIVATE = "users.parquet"
+_GITIGNORE = f"# Inferred politics of private people: do not publish.\n{_PRIVATE}\n{_WORK}/\n"
+# Text that a spreadsheet would run. A plain @handle or negative number calls nothing, and stays as it is.
+_FORMULA = re.compile(r"^(?='*(?:[=+\t\r]|-(?![\d.]*$)|@(?![\w.]*$)))")
+
+
+@dataclass(frozen=True)
+class Results:
+    """A finished run. Each table is also an attribute: `results.directions`, `results.users`."""
+
+    folder: Path
+    record: Mapping[str, Any]  # run.json
+    tables: Mapping[str, pd.DataFrame]
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        tables = vars(self).get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"This run has no table {name!r}. It has {', '.join(tables)}.")
+        return tables[name]
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r}, tables={list(self.tables)})"
+
+
+class Folder:
+    """A results folder that this process has locked. Files are drafted aside, then published."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self.draft, self._ready = out, out / _WORK / "draft", out / _WORK / "ready"
+
+    def require_free(self, names: list[str]) -> None:
+        """Refuses to overwrite a file that no run wrote."""
+        ours = _files_of(self.out / "run.json")
+        for name in names:
+            path = self.out / name
+            blocked = os.path.lexists(path) or (path.parent.exists() and not path.parent.is_dir())
+            if blocked and name not in ours:
+                raise InputError(
+                    f"{path} is in the way, and is not part of an earlier run's results. "
+                    "Move it, or choose another --out."
+                )
+
+    def publish(self, tables: Mapping[str, pd.DataFrame], record: dict[str, Any]) -> Results:
+        """Writes the tables and run.json, and puts them in place with whatever else the draft holds."""
+        (self.draft / "tables").mkdir(parents=True, exist_ok=True)
+        described = {}
+        for name, table in tables.items():
+            file = table_file(name)
+            _write_table(table, self.draft / file)
+            described[name] = {
+                "file": file,
+                "rows": len(table),
+                "columns": table.dtypes.astype(str).to_dict(),
+            }
+        files = sorted(path.relative_to(self.draft).as_posix() for path in self.draft.rglob("*") if path.is_file())
+        self.require_free([*files, "run.json"])
+        text = json.dumps({"format_version": FORMAT, **record, "tables": described, "files": files}, indent=2)
+        (self.draft / "run.json").write_text(text + "\n", "utf-8")
+        for file in [*files, "run.json"]:
+            with (self.draft / file).open("rb+") as written:
+                os.fsync(written.fileno())
+        # From this rename on, the run counts as done: `load` reads it, and the next run finishes the move.
+        self.draft.rename(self._ready)
+        self.finish_move()
+        return Results(self.out, json.loads(text), MappingProxyType(dict(tables)))
+
+    def finish_move(self) -> None:
+        if files := _files_of(self._ready / "run.json"):
+            for name in set(_files_of(self.out / "run.json")) - set(files):
+                (self.out / name).unlink(missing_ok=True)
+            for name in files:
+                if (self._ready / name).exists():
+                    (self.out / name).parent.mkdir(exist_ok=True)
+                    (self._ready / name).replace(self.out / name)
+            self._hide_private_files()
+        shutil.rmtree(self._ready, ignore_errors=True)
+
+    def _hide_private_files(self) -> None:
+        for folder in (self.out, self.out / "tables"):  # the second, where the user has a list of their own
+            path = folder / ".gitignore"
+            if not path.exists():
+                path.write_text(_GITIGNORE, "utf-8")
+            if _PRIVATE.encode() in path.read_bytes():
+                return
+
+
+@contextmanager
+def claim(out: str | Path) -> Iterator[Folder]:
+    folder = Folder(Path(out))
+    lock = filelock.FileLock(folder.out / _WORK / "lock", blocking=False)
+    try:
+        (folder.out / _WORK).mkdir(parents=True, exist_ok=True)
+        (folder.out / _WORK / ".gitignore").write_text("*\n", "utf-8")
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing {out}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"{out} cannot hold results: {error.strerror}. Choose another --out.") from None
+    try:
+        folder.finish_move()
+        shutil.rmtree(folder.draft, ignore_errors=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder.draft, ignore_errors=True)
+        lock.release()
+
+
+def table_file(name: str) -> str:
+    return f"tables/{_PRIVATE}" if name == "users" else f"tables/{name}.csv"
+
+
+def _files_of(record: Path) -> list[str]:
+    """The files of the run that `record` describes, itself last. None, where it is not such a record."""
+    try:
+        names = _read_record(record)["files"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [name for name in names if re.fullmatch(r"(\w+/)?\w[\w.-]*", name)] + ["run.json"]
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    record = json.loads(path.read_text("utf-8"))
+    if record["format_version"] > FORMAT:
+        raise InputError(f"{path} was written by a newer polargpu, in format {record['format_version']}. Upgrade.")
+    return record
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    if path.suffix == ".parquet":
+        # Positions neither repeat nor compress, and trying takes most of the time.
+        text = list(table.select_dtypes(exclude="float"))
+        table.to_parquet(path, index=False, use_dictionary=False, compression=dict.fromkeys(text, "snappy"))
+        return
+    escaped = {name: column.str.replace(_FORMULA, "'", regex=True) for name, column in _text_columns(table)}
+    table.assign(**escaped).to_csv(path, index=False, lineterminator="\r\n")
+
+
+def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path, columns=list(columns))
+    blanks = {name: [""] for name, kind in columns.items() if kind != "str"}
+    table = pd.read_csv(path, dtype=columns, keep_default_na=False, na_values=blanks, float_precision="round_trip")
+    escape = re.compile(f"^'{_FORMULA.pattern[1:]}")
+    plain = {name: column.str.replace(escape, "", regex=True) for name, column in _text_columns(table)}
+    return table.assign(**plain)[list(columns)]
+
+
+def _text_columns(table: pd.DataFrame) -> list[tuple[str, pd.Series]]:
+    return [(str(name), column) for name, column in table.items() if column.dtype == "str"]
+
+
+def load(out: str | Path) -> Results:
+    """Reopens the results that `run` wrote to a folder."""
+    out = Path(out)
+
+    def current(name: str) -> Path:
+        unmoved = out / _WORK / "ready" / name
+        return unmoved if unmoved.exists() else out / name
+
+    path = current("run.json")
+    if not path.is_file():
+        raise InputError(f"{out} holds no results: it has no run.json. Name the --out folder of a run.")
+    try:
+        record, tables = _read_record(path), {}
+        for name, described in record["tables"].items():
+            path = current(described["file"])
+            tables[name] = _read_table(path, described["columns"])
+            if len(tables[name]) != described["rows"]:
+                raise ValueError(f"it has {len(tables[name]):,} rows where the run wrote {described['rows']:,}")
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged: {first_line(error)}. Run the study again.") from None
+    return Results(out, record, MappingProxyType(tables))

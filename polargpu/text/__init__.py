@@ -1,0 +1,1 @@
+"""Bios: words, keyword groups and sentiment."""

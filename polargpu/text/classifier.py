@@ -1,0 +1,153 @@
+"""Runs a five-class text classifier over many texts, in batches of equal length."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from polargpu.errors import InputError, first_line
+from polargpu.numerics.ragged import offsets_of, take_rows
+from polargpu.text.bert import Bert, is_plain_bert
+from polargpu.text.tokens import Tokens
+
+Forward = Callable[[list[torch.Tensor]], torch.Tensor]
+Report = Callable[[float, float], None]
+
+BATCH_TOKENS = {"cpu": 2048, "cuda": 1 << 17}
+# A draft whose two best logits are closer than this is redone in float32 (docs/methods.md).
+CLOSE_CALL = {torch.float16: 0.01, torch.bfloat16: 0.05}
+_WORDS_PER_CALL = 1000
+
+
+def classify(tokens: Tokens, name: str, device: str, report: Report) -> np.ndarray:
+    """Each text's most likely class. `report` hears the work done and the work in all."""
+    tokenizer, model = load(name)
+    longest = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514))
+    ids, offsets = word_pieces(tokens, tokenizer, longest)
+    with torch.inference_mode():
+        return best_classes(model.to(device), ids, offsets, report)
+
+
+def load(name: str) -> tuple[Any, Any]:
+    try:
+        with _quiet_transformers():
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
+                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            )
+    except Exception as error:  # the hub, the weights' format and the tokenizer each have their own types
+        raise InputError(
+            f"The sentiment model {name!r} does not load: {first_line(error)}. Check model in [sentiment]."
+        ) from None
+    # transformers makes up what a folder lacks: random weights, or a vocabulary of five special tokens.
+    if loading["missing_keys"] or len(tokenizer) <= len(tokenizer.all_special_ids):
+        lacks = "some of its weights" if loading["missing_keys"] else "its tokenizer's files"
+        raise InputError(f"The sentiment model {name!r} lacks {lacks}. Name a whole, trained classifier.")
+    return tokenizer, model.eval()
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def word_pieces(tokens: Tokens, tokenizer: Any, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """The model's input ids for each text, special tokens included, as values and offsets."""
+    if type(tokenizer).__name__ != "BertTokenizer":
+        rows = tokenizer(tokens.texts(), truncation=True, max_length=longest)["input_ids"]
+        return np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(np.array(list(map(len, rows))))
+
+    # WordPiece treats each word alone, so each distinct word is split only once.
+    used = np.zeros(len(tokens.vocabulary), dtype=bool)
+    used[tokens.ids] = True
+    words = tokens.vocabulary.filter(used).to_pylist()
+    groups = [words[first : first + _WORDS_PER_CALL] for first in range(0, len(words), _WORDS_PER_CALL)]
+    splitter = tokenizer.backend_tokenizer
+    splitter.no_truncation()
+    splitter.no_padding()
+    encoded = splitter.encode_batch(groups, is_pretokenized=True, add_special_tokens=False)
+    counts = np.zeros(len(used), dtype=np.int64)
+    counts[used] = np.concatenate(
+        [
+            np.bincount(np.array(encoding.word_ids, dtype=np.intp), minlength=len(group))
+            for encoding, group in zip(encoded, groups, strict=True)
+        ]
+    )
+    pieces = np.fromiter(chain.from_iterable(encoding.ids for encoding in encoded), np.int32)
+    pieces, word_offsets = take_rows(pieces, offsets_of(counts), tokens.ids)
+
+    starts = word_offsets[tokens.offsets]
+    lengths = np.minimum(np.diff(starts), longest - 2) + 2
+    offsets = offsets_of(lengths)
+    sources = np.repeat(starts[:-1] - 1 - offsets[:-1], lengths) + np.arange(offsets[-1])
+    ids = np.append(pieces, np.int32(0))[sources]
+    ids[offsets[:-1]], ids[offsets[1:] - 1] = tokenizer.cls_token_id, tokenizer.sep_token_id
+    return ids, offsets
+
+
+def draft_precision(device: str) -> torch.dtype | None:
+    """The 16-bit format that this device multiplies faster than float32, if any."""
+    if device == "cuda":
+        return torch.float16
+    abilities = torch.cpu.get_capabilities()
+    return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None
+
+
+def best_classes(model: Any, ids: np.ndarray, offsets: np.ndarray, report: Report) -> np.ndarray:
+    """Drafts in 16 bits and redoes the close calls in float32, so that every device gives one answer."""
+    device, lengths = model.device, np.diff(offsets)
+    classes, rows = np.zeros(len(lengths), dtype=np.int64), np.arange(len(lengths))
+    done, total = 0.0, float(lengths.sum())
+
+    def logits_of(forward: Forward, rows: np.ndarray, cost: float) -> np.ndarray:
+        nonlocal done
+        order, outputs = [], []
+        for batch in batches(rows, lengths, BATCH_TOKENS[device.type]):
+            runs = [ids[offsets[run, None] + np.arange(lengths[run[0]])] for run in batch]
+            outputs.append(forward([_upload(run, device) for run in runs]))
+            order += batch
+            done += cost * sum(run.size for run in runs)
+            report(done, total)
+        return torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(order))]
+
+    def general(runs: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([model(input_ids=run.long()).logits for run in runs])
+
+    if is_plain_bert(model) and (precision := draft_precision(device.type)):
+        logits = logits_of(Bert(model, precision), rows, cost=0.8)
+        classes, ranked = logits.argmax(axis=1), np.sort(logits, axis=1)
+        clear = np.isfinite(logits).all(axis=1)
+        clear[clear] = ranked[clear, -1] - ranked[clear, -2] >= CLOSE_CALL[precision]
+        rows = rows[~clear]
+    if len(rows):
+        exact = Bert(model, torch.float32) if is_plain_bert(model) else general
+        classes[rows] = logits_of(exact, rows, cost=(total - done) / lengths[rows].sum()).argmax(axis=1)
+    return classes
+
+
+def batches(rows: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:
+    """Batches of about `budget` tokens. Each is a list of runs: rows whose texts are equally long."""
+    rows = rows[np.argsort(lengths[rows], kind="stable")]
+    sizes = lengths[rows]
+    numbers = (np.cumsum(sizes) - 1) // budget
+    for first, last in pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(rows)]):
+        yield np.split(rows[first:last], np.flatnonzero(np.diff(sizes[first:last])) + 1)
+
+
+def _upload(run: np.ndarray, device: torch.device) -> torch.Tensor:
+    tensor = torch.from_numpy(run)
+    # From pinned memory the copy does not wait for the GPU, so the next batch is built meanwhile.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

@@ -1,0 +1,98 @@
+"""Cleans texts and turns them into integer word ids, once, for every later use."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from polargpu.backend import thread_map
+from polargpu.errors import InputError
+from polargpu.numerics.ragged import offsets_of, take_rows
+
+_TEXTS_PER_PART = 200_000
+# What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
+# Marks that follow such a character go with it.
+_BETWEEN_WORDS = r"(?:^\p{M}|[^\p{L}\p{N}\p{Mn}\p{Mc}]|[\x{FE00}-\x{FE0F}])[^\p{L}\p{N}]*"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Text i is the words vocabulary[ids[offsets[i]:offsets[i + 1]]]."""
+
+    vocabulary: pa.Array
+    ids: np.ndarray
+    offsets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        return Tokens(self.vocabulary, *take_rows(self.ids, self.offsets, rows))
+
+    def texts(self) -> list[str]:
+        """The cleaned texts."""
+        words = pa.LargeListArray.from_arrays(self.offsets, self.vocabulary.take(self.ids))
+        return pc.binary_join(words, pa.scalar(" ", pa.large_string())).to_pylist()
+
+    def distinct(self) -> tuple["Tokens", np.ndarray]:
+        """The different texts, and where each text is among them."""
+        buffers = [None, pa.py_buffer(self.offsets * self.ids.itemsize), pa.py_buffer(self.ids)]
+        coded = pa.Array.from_buffers(pa.large_binary(), len(self), buffers).dictionary_encode()
+        where = coded.indices.to_numpy()
+        examples = np.empty(len(coded.dictionary), dtype=np.int64)
+        examples[where] = np.arange(len(self))
+        return self.take(examples), where
+
+
+def tokenize(texts: Iterable[Any]) -> Tokens:
+    """Lower-cases, keeps the letters, marks and digits of every script, and splits at the rest.
+
+    A missing text has no words.
+    """
+    if isinstance(texts, str):
+        raise InputError("texts must be a sequence of strings, not one string.")
+    try:
+        column = pa.array(texts if isinstance(texts, pd.Series) else list(texts), from_pandas=True)
+        column = column.cast(pa.large_string()).fill_null("")
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"texts must be strings: {error}.") from None
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    starts = range(0, max(len(column), 1), _TEXTS_PER_PART)
+    parts = thread_map(lambda start: _tokenize_part(column.slice(start, _TEXTS_PER_PART)), starts)
+    words = pa.concat_arrays([part.vocabulary for part in parts]).dictionary_encode()
+    recode = np.split(words.indices.to_numpy(), np.cumsum([len(part.vocabulary) for part in parts]))
+    return Tokens(
+        words.dictionary,
+        np.concatenate([codes[part.ids] for codes, part in zip(recode, parts, strict=False)]),
+        offsets_of(np.concatenate([part.lengths for part in parts])),
+    )
+
+
+def _tokenize_part(texts: pa.Array) -> Tokens:
+    """Cleans each distinct run of non-space characters once. The vocabulary may repeat words."""
+    runs = pc.ascii_split_whitespace(texts)
+    coded = runs.flatten().dictionary_encode()
+    cleaned = pc.ascii_lower(coded.dictionary)
+    foreign = pc.invert(pc.string_is_ascii(cleaned))
+    # Python's rules, because Arrow's lower-casing does not know the Greek final sigma.
+    lowered = [unicodedata.normalize("NFC", run.lower()) for run in cleaned.filter(foreign).to_pylist()]
+    cleaned = pc.replace_with_mask(cleaned, foreign, pa.array(lowered, cleaned.type))
+    mixed = pc.invert(pc.ascii_is_alnum(cleaned))
+    spaced = pc.replace_substring_regex(cleaned.filter(mixed), _BETWEEN_WORDS, " ")
+    pieces = pc.ascii_split_whitespace(pc.replace_with_mask(cleaned, mixed, spaced))
+
+    is_word = pc.not_equal(pieces.flatten(), "")
+    word_offsets = offsets_of(is_word.to_numpy(zero_copy_only=False))[pieces.offsets.to_numpy()]
+    words = pieces.flatten().filter(is_word)
+    ids, run_offsets = take_rows(np.arange(len(words), dtype=np.int32), word_offsets, coded.indices.to_numpy())
+    return Tokens(words, ids, run_offsets[runs.offsets.to_numpy()])
