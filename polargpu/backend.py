@@ -149,7 +149,7 @@ def cupy_problem() -> str | None:
         trial = Backend("cuda", "", cupy)
         counts = cupy.zeros(1, dtype=np.uint64)
         trial.launch("probe", 1, counts)
-        matrix, _ = trial.sparse(cupy.ones(2), *(cupy.arange(n, dtype=np.int32) for n in (2, 3)), 2)
+        matrix, _ = trial.sparse(cupy.ones(2), cupy.arange(2, dtype=np.int32), cupy.arange(3, dtype=np.int32), 2)
         values, _ = trial.linalg("eigh", matrix @ cupy.eye(2))
         if int(counts[0]) != BLOCK_THREADS or abs(float(values.sum()) - 2) > 1e-9:
             return "a test calculation on the GPU gave a wrong answer; check the driver"

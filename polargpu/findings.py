@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import pandas as pd
-
 from polargpu.store import Results
 
 
@@ -68,7 +66,10 @@ def _polarization(results: Results) -> list[str]:
 
     def line(word: str, name: str) -> str:
         row = table.loc[name]
-        return f"{word} along {name}: DER {row.der:.3f} (standard error {row.der_se:.2g}), {row.der_standardized:.3f} at unit spread."
+        return (
+            f"{word} along {name}: DER {row.der:.3f} (standard error {row.der_se:.2g}), "
+            f"{row.der_standardized:.3f} at unit spread."
+        )
 
     if len(table) == 1:
         return [line("Measured", table.index[0])]

@@ -31,7 +31,7 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
             for name, source in sources.items()
         ],
         "Id overlap": [
-            f"{ids['both']:,} of the {ids['in_follows']:,} {name} in [follows] are among the {ids['rows']:,} in [{name}]."
+            f"{ids['both']:,} of the {ids['in_follows']:,} {name} in [follows] are among {ids['rows']:,} in [{name}]."
             for name, ids in journal.facts.get("overlap", {}).items()
         ],
         "Sample": network.sample.attrition.to_string(index=False).splitlines(),

@@ -158,8 +158,11 @@ def _write_table(table: pd.DataFrame, path: Path) -> None:
 def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
     if path.suffix == ".parquet":
         return pd.read_parquet(path, columns=list(columns))
+    floats = [name for name, kind in columns.items() if kind == "float64"]
     blanks = {name: [""] for name, kind in columns.items() if kind != "str"}
-    table = pd.read_csv(path, dtype=columns, keep_default_na=False, na_values=blanks, float_precision="round_trip")
+    # As text first: pandas 3.0's own parser changes the last digit of some floats.
+    table = pd.read_csv(path, dtype=columns | dict.fromkeys(floats, "str"), keep_default_na=False, na_values=blanks)
+    table = table.astype(dict.fromkeys(floats, "float64"))
     escape = re.compile(f"^'{_FORMULA.pattern[1:]}")
     plain = {name: column.str.replace(escape, "", regex=True) for name, column in _text_columns(table)}
     return table.assign(**plain)[list(columns)]

@@ -126,7 +126,7 @@ def generate(
         folder / "vote.csv",
         [pa.table({"region": [f"Region {k + 1}" for k in range(_REGIONS)], "value": votes})],
     )
-    (folder / "study.toml").write_text(_study_text(suffix, sentiment), "utf-8")
+    (folder / "study.toml").write_text(_study_text(users, suffix, sentiment), "utf-8")
 
     axes = ["dim1", "dim2", "dim3"]
     return Planted(
@@ -198,7 +198,7 @@ def _bios(rng: np.random.Generator, places: np.ndarray, vocabulary: pa.Array) ->
         side = (rng.random(count) < expit(4 * places @ direction)) ^ critic
         phrases = pa.array(["", f"{negative.capitalize()}. ", f"{positive.capitalize()}! "])
         parts.append(phrases.take((rng.random(count) < 0.06) * (1 + side)))
-    far = expit(8 * (np.hypot(places[:, 1], places[:, 2]) - 0.75))
+    far = expit(8 * (np.hypot(places[:, 1], places[:, 2]) - 1.0))
     for labels, chance in ((ECCENTRIC_LABELS, far), (CENTRAL_LABELS, 1 - far)):
         parts += [pc.if_else(rng.random(count) < 0.12 * chance, f"{label}, ", "") for label in labels]
     return pc.if_else(rng.random(count) < _BIO_SHARE, pc.binary_join_element_wise(*parts, filler, ""), None), stars
@@ -211,12 +211,14 @@ def _write(path: Path, tables: Iterable[pa.Table]) -> None:
             writer.write_table(table)
 
 
-def _study_text(suffix: str, sentiment: bool) -> str:
+def _study_text(users: int, suffix: str, sentiment: bool) -> str:
     lines = [
         f'[follows]\npath = "follows.{suffix}"',
         '[members]\npath = "members.csv"\nbenchmark = "planted_dim1"',
         f'[users]\npath = "users.{suffix}"' + '\nsentiment = "stars"' * sentiment,
         '[regions]\npath = "vote.csv"',
+        # The default floor would keep only the dense core of this cloud, where no label is far out.
+        f"[eccentricity]\nmin_bin_users = {max(3, users // 10_000)}",
     ]
     for name, (*terms, _) in ISSUES.items():
         negative, positive = (f'{{ terms = {json.dumps([term])}, sentiment = "not_negative" }}' for term in terms)

@@ -61,7 +61,7 @@ def select_sample(
         followers -= _followers(graph.matrix[failing])
         steps.append(size(name))
     numbered, components = largest_component(graph.renamed(users=pd.RangeIndex(len(passing))).keep(users=passing))
-    steps.append(("largest component", *numbered.matrix.shape, numbered.matrix.nnz))
+    steps.append(("largest component", len(numbered.users), len(numbered.members), numbered.matrix.nnz))
     attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])
     rows = numbered.users.to_numpy()
     return Sample(numbered.renamed(users=graph.users[rows]), attrition, components, unknown, rows)

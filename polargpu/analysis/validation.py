@@ -22,6 +22,6 @@ def validate(scores: pd.DataFrame, outside: pd.Series, *, groups: pd.DataFrame |
             pairs = np.array([values, outside], dtype=np.float64)[:, chosen]
             pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
             if (n := pairs.shape[1]) >= _LEAST_ROWS and np.ptp(pairs, axis=1).all():
-                r = np.corrcoef(pairs)[0, 1]
+                r = np.asarray(np.corrcoef(pairs))[0, 1]
                 rows.append((score, outside.name, group, n, r, 1 - (1 - r**2) * (n - 1) / (n - 2)))
     return pd.DataFrame(rows, columns=COLUMNS)

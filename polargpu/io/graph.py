@@ -54,7 +54,7 @@ def edge_matrix(
         return matrix
     # Sorting one packed key per edge is several times faster than SciPy's scatter and row sorts.
     bits = shape[1].bit_length()
-    packed = np.uint32 if (shape[0] + 1) << bits <= 1 << 32 else np.uint64
+    packed: Any = np.uint32 if (shape[0] + 1) << bits <= 1 << 32 else np.uint64
     edges = users.astype(packed)
     edges <<= bits
     edges |= members.astype(packed)

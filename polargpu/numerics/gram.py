@@ -49,7 +49,8 @@ def weighted_gram(matrix: RowBlocks, row_weights: Array) -> Array:
         return table
 
     shares = 1 if backend.cuda or columns > _SHARED_COLUMNS else 4
-    half = sum(backend.map(count_pairs, [steps[i::shares] for i in range(shares)])).reshape(columns, columns)
+    half, *others = backend.map(count_pairs, [steps[i::shares] for i in range(shares)])
+    half = sum(others, half).reshape(columns, columns)
     gram = half + half.T
     gram -= xp.diag(xp.diag(half))
 

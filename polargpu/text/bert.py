@@ -72,7 +72,9 @@ class _Layer:
             for part, shape in zip(self.project(x).split(sizes), shapes, strict=True)
         ]
         if self.query is not None:
-            x = torch.cat([part[:: shape[1]] for part, shape in zip(x.split(sizes), shapes, strict=True)])
+            x = torch.cat(
+                [part.view(*shape, -1).select(1, 0) for part, shape in zip(x.split(sizes), shapes, strict=True)]
+            )
             queries = self.query(x).view(len(x), self.heads, 1, -1).split([shape[0] for shape in shapes])
             runs = [[query, *run] for query, run in zip(queries, runs, strict=True)]
         attended = [
@@ -100,8 +102,10 @@ class Bert:
     def __call__(self, runs: list[torch.Tensor]) -> torch.Tensor:
         """Logits for the texts of all runs. Each run is a texts x tokens array of ids."""
         table = self.embeddings
-        places = table.position_embeddings.weight + table.token_type_embeddings.weight[0]
-        x = torch.cat([table.word_embeddings(run).add_(places[: run.shape[1]]).flatten(0, 1) for run in runs])
+        places = table.position_embeddings.weight + table.token_type_embeddings.weight.select(0, 0)
+        x = torch.cat(
+            [table.word_embeddings(run).add_(places.narrow(0, 0, run.shape[1])).flatten(0, 1) for run in runs]
+        )
         x = table.LayerNorm(x).to(self.stream)
         for layer in self.layers:
             x = layer(x, [run.shape for run in runs])

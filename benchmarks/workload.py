@@ -1,0 +1,82 @@
+"""A generated study, held in the forms that each stage starts from."""
+
+import shutil
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from string import ascii_lowercase, digits
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import polargpu
+from benchmarks.measure import ROOT
+from polargpu import synthetic
+from polargpu.backend import choose
+from polargpu.io.follows import read_follows
+from polargpu.study import load_study
+from polargpu.text.sentiment import DEFAULT_MODEL
+
+
+class Workload:
+    """The files are kept in `folder`, so that several processes generate them once."""
+
+    def __init__(self, folder: Path, users: int, members: int = synthetic.PAPER_MEMBERS) -> None:
+        self.folder, self.users, self.members = folder, users, members
+
+    @cached_property
+    def study(self) -> Path:
+        if not (self.folder / "study.toml").exists():
+            synthetic.generate(self.folder, users=self.users, members=self.members, suffix="csv")
+        return self.folder / "study.toml"
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        path = self.study.with_name("matrix.npz")
+        if not path.exists():
+            graph = read_follows(load_study(self.study).sources()["follows"], False, choose("cpu")).graph
+            sparse.save_npz(path, graph.matrix[graph.degrees >= 3][: self.users], compressed=False)
+        return sparse.load_npz(path)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return polargpu.embed(self.matrix, device="cpu").users.to_numpy()
+
+    @cached_property
+    def projections(self) -> np.ndarray:
+        """The users along 16 directions, one contiguous column each."""
+        return (np.random.default_rng(0).normal(size=(16, 3)) @ self.positions.T).T
+
+    @cached_property
+    def labels(self) -> dict[str, np.ndarray]:
+        """The rows of 172 labels, each used by 0.1% to 5% of the users."""
+        rng = np.random.default_rng(0)
+        sizes = (self.users * np.geomspace(0.001, 0.05, 172)).astype(int) + 1
+        return {f"label {k}": np.sort(rng.choice(self.users, size, replace=False)) for k, size in enumerate(sizes)}
+
+    @cached_property
+    def bios(self) -> pd.Series:
+        return pd.read_csv(self.study.with_name("users.csv"), usecols=["bio"], nrows=self.users)["bio"].dropna()
+
+    @cached_property
+    def model(self) -> tuple[str, str]:
+        """The default model if it is on this machine, else one of its shape. Also says which."""
+        import torch
+        import transformers
+        from huggingface_hub import try_to_load_from_cache
+
+        if isinstance(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"), str):
+            return DEFAULT_MODEL, "the default model"
+        folder, carried = self.study.with_name("model"), ROOT / ".offline/vocab.txt"
+        if not folder.exists():
+            torch.manual_seed(0)
+            config = transformers.BertConfig(vocab_size=105_879, num_labels=5)
+            transformers.BertForSequenceClassification(config).save_pretrained(folder)
+            if carried.exists():
+                shutil.copy(carried, folder)
+            else:
+                pieces = ["".join(p) for size in (1, 2, 3) for p in product(ascii_lowercase, repeat=size)] + [*digits]
+                special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+                (folder / "vocab.txt").write_text("\n".join([*special, *pieces, *(f"##{p}" for p in pieces)]))
+        return str(folder), f"seeded random weights, {'the real' if carried.exists() else 'a made-up'} vocabulary"

@@ -1,0 +1,138 @@
+"""The kernels compile for real GPUs, and their own text agrees with their NumPy twins."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from polargpu import backend
+from polargpu.numerics.binning import bin_labels, bin_users
+from polargpu.numerics.density import kernel_sums
+from polargpu.numerics.ragged import offsets_of
+from tests.conftest import need
+from tests.helpers import ROOT
+
+CPU = backend.choose("cpu")
+SOURCES = sorted(backend.KERNEL_DIR.glob("*.cu"))
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
+def test_nvrtc_compiles(source, architecture):
+    need(backend.importlib.util.find_spec("cupy"), "CuPy, from the test extra")
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(source.read_text(), source.name, [], [])
+    try:
+        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}"])
+    finally:
+        assert not nvrtc.getProgramLog(program).strip()
+    binary = nvrtc.getCUBIN(program)
+    names = [name for name, (path, _) in backend.kernel_table().items() if path == source]
+    assert names
+    assert all(f".text.{name}".encode() in binary for name in names)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
+def test_nvcc_compiles_each_file_alone(source, tmp_path):
+    subprocess.run(["nvcc", "-arch=sm_90", "-ptx", source, "-o", tmp_path / "out.ptx"], check=True)
+    assert ".entry" in (tmp_path / "out.ptx").read_text()
+
+
+@pytest.mark.parametrize("n", [1, 31, 257, 1500])
+def test_twin_density(cuda, n):
+    rng, gpu = np.random.default_rng(n), backend.choose(cuda)
+    x = np.sort([rng.normal(size=n), rng.integers(3, size=n), rng.standard_cauchy(n), np.zeros(n)])
+    bandwidths = np.array([0.2, 0.7, 3.0, 1.0])
+    sums = gpu.to_host(kernel_sums(gpu.xp.asarray(x), gpu.xp.asarray(bandwidths), gpu))
+    np.testing.assert_allclose(sums, kernel_sums(x, bandwidths, CPU), rtol=1e-7)
+    exact = np.exp(-(((x[:, :, None] - x[:, None]) / bandwidths[:, None, None]) ** 2) / 2).sum(axis=2)
+    np.testing.assert_allclose(sums, exact, rtol=1e-3)
+
+
+def test_twin_deposit_takes_places_in_any_order(cuda):
+    """A parallel running sum can step back by a rounding error."""
+    gpu, places = backend.choose(cuda), np.random.default_rng(0).uniform(0, 3, 1000)
+    masses = gpu.xp.zeros(4, dtype=np.uint64)
+    gpu.launch("deposit", 1000, gpu.xp.asarray(places), 1000, masses)
+    expected = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(4))).sum(axis=0)
+    np.testing.assert_allclose(gpu.to_host(masses) / 2**32, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_twin_binning(cuda, axes):
+    rng, gpu = np.random.default_rng(axes), backend.choose(cuda)
+    points = np.asfortranarray(rng.normal(0, 2, (1000, axes)))
+    points[:4] = np.array([-3, 3, 0, 1e30])[:, None]
+    cells, totals = bin_users(points, 3.0, 10, CPU)
+    np.testing.assert_array_equal(totals, np.histogramdd(points, 10, [(-3, 3)] * axes)[0].ravel())
+    for actual, expected in zip(bin_users(gpu.xp.asarray(points), 3.0, 10, gpu), (cells, totals), strict=True):
+        np.testing.assert_array_equal(gpu.to_host(actual), expected)
+
+    starts = offsets_of(np.array([0, 300, 0, 0, 1, 700, 0]))
+    users = rng.integers(1000, size=starts[-1], dtype=np.int32)
+    counts = bin_labels(gpu.xp.asarray(users), starts, gpu.xp.asarray(cells), 10**axes, gpu)
+    np.testing.assert_array_equal(gpu.to_host(counts), bin_labels(users, starts, cells, 10**axes, CPU))
+
+
+def test_launch_refuses_wrong_arguments(cuda):
+    gpu = backend.choose(cuda)
+    for wrong in (np.zeros(1, np.uint64), gpu.xp.zeros(1), gpu.xp.zeros(4, dtype=np.uint64)[::2]):
+        with pytest.raises(TypeError, match="contiguous uint64 device array"):
+            gpu.launch("probe", 1, wrong)
+    with pytest.raises(ValueError, match="shorter"):
+        gpu.launch("probe", 1)
+
+
+def sanitized(*arguments):
+    libraries = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    need(all(map(os.path.exists, libraries)), "g++'s AddressSanitizer")
+    settings = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0", "POLARGPU_SANITIZE": "1"}
+    return subprocess.run([sys.executable, *arguments], env=os.environ | settings, cwd=ROOT, capture_output=True)
+
+
+def test_sanitizers_find_nothing_in_the_kernels(stand_in):
+    run = sanitized("-m", "pytest", "-qs", "-p", "no:cacheprovider", __file__, "-k", "twin and stand-in")
+    assert run.returncode == 0, (run.stdout + run.stderr).decode()[-3000:]
+
+
+def test_sanitizers_catch_a_planted_over_read(stand_in):
+    script = """
+import numpy as np
+from tests.cuda.emulator import launch
+code = 'extern "C" __global__ void copy(double* x) { x[0] = x[threadIdx.x]; }'
+launch(code, "copy", 1, 256, [np.zeros(255)])
+"""
+    assert b"heap-buffer-overflow" in sanitized("-c", script).stderr
+
+
+def test_emulator_catches_a_missing_barrier(stand_in):
+    code, heights = (backend.KERNEL_DIR / "density.cu").read_text(), np.zeros((2, 256))
+    for text, out in zip((code, code.replace("__syncthreads();", "")), heights, strict=True):
+        arguments = [np.full(256, 2**32, np.uint64), np.int64(256), np.ones(2), np.int32(1), out]
+        stand_in.emulator.launch(text, "smooth", 1, 256, arguments)
+    assert (heights[:, 1:-1] == 3).all(axis=1).tolist() == [True, False]
+
+
+def test_stand_in_refuses_what_cupy_refuses(stand_in):
+    xp = backend.choose("cuda").xp
+    x = xp.ones(3)
+    for mistake in (
+        lambda: np.asarray(x),
+        lambda: x + np.ones(3),
+        lambda: np.ones(3) * x,
+        lambda: xp.sqrt(np.ones(3)),
+        lambda: xp.sum(x, where=x > 0),
+        lambda: x.sum(where=x > 0),
+    ):
+        with pytest.raises(TypeError):
+            mistake()
+    with pytest.raises(AttributeError):
+        xp.busday_count  # noqa: B018
