@@ -13,20 +13,13 @@ import pandas as pd
 
 import polargpu
 from benchmarks import gpu_peers, peers
-from benchmarks.measure import best_time, time_process
+from benchmarks.measure import best_time, time_process, worst_degrees
 from benchmarks.workload import Workload
-from polargpu.analysis.alignment import line_angles
 from polargpu.analysis.eccentricity import eccentricity_of_rows
 from polargpu.backend import choose
 from polargpu.text.tokens import tokenize
 
 Rows = Iterator[dict[str, Any]]
-
-
-def worst_degrees(a: np.ndarray, b: np.ndarray) -> float:
-    """The largest angle between matching columns."""
-    pairs = (np.stack(pair) for pair in zip(np.asarray(a).T, np.asarray(b).T, strict=True))
-    return max(float(line_angles(pair / np.linalg.norm(pair, axis=1, keepdims=True))[0, 1]) for pair in pairs)
 
 
 def agreement(work: Workload) -> Rows:

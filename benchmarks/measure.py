@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -9,10 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from polargpu.backend import cores, thread_map
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def best_time(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+def best_time(function: Callable[[], Any], repeats: int = 3, within: float = 60) -> tuple[float, Any]:
     """The shortest of several calls, and the last result. GPU work must end in a copy to the host."""
     times = []
     for _ in range(repeats):
@@ -20,6 +25,8 @@ def best_time(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
+        if sum(times) > within:
+            break
     return min(times), result
 
 
@@ -32,6 +39,25 @@ def time_process(*arguments: Any) -> tuple[float, float]:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def peak_gigabytes() -> float:
+    """Of this process, on Linux."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+
+
+def memory_speed() -> float:
+    """Bytes read and written per second when every core copies a large array."""
+    pairs = [(np.ones(1 << 25), np.ones(1 << 25)) for _ in range(cores())]
+    return 2 * 8 * (1 << 25) * len(pairs) / best_time(lambda: thread_map(lambda pair: np.copyto(*pair), pairs))[0]
+
+
+def worst_degrees(a: np.ndarray, b: np.ndarray) -> float:
+    """The largest angle between matching columns."""
+    from polargpu.analysis.alignment import line_angles
+
+    pairs = (np.stack(pair) for pair in zip(np.asarray(a).T, np.asarray(b).T, strict=True))
+    return max(float(line_angles(pair / np.linalg.norm(pair, axis=1, keepdims=True))[0, 1]) for pair in pairs)
 
 
 def code_hash() -> str:

@@ -1,9 +1,13 @@
 """The same work as an expert would write it with the usual CPU libraries."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 
 def eccentricity(positions: np.ndarray, labels: Mapping[str, np.ndarray], floor: int, xp: Any = np) -> np.ndarray:
@@ -18,3 +22,146 @@ def eccentricity(positions: np.ndarray, labels: Mapping[str, np.ndarray], floor:
         shares = xp.histogramdd(points[xp.asarray(rows)], 50, box)[0][kept] / totals
         values.append(float(shares @ radii) / float(shares.sum()) if shares.any() else np.nan)
     return np.array(values)
+
+
+def read_edges(path: Path, **options: Any) -> tuple[sparse.csr_array, pd.Index, pd.Index]:
+    edges = pd.read_csv(path, dtype=str, **options)
+    (rows, users), (columns, members) = pd.factorize(edges["follower"]), pd.factorize(edges["target"])
+    matrix = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+    matrix.data[:] = 1
+    return matrix, users, members
+
+
+def ca(matrix: sparse.csr_array, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """ARPACK on the implicit residual matrix, with a tolerance loose enough for 0.01 degrees and no more."""
+    from scipy.sparse.linalg import LinearOperator, svds
+
+    p = matrix.astype(np.float64) / matrix.nnz
+    r, c = np.sqrt(p.sum(axis=1)), np.sqrt(p.sum(axis=0))
+    p.data /= np.repeat(r, np.diff(p.indptr)) * c[p.indices]
+    operator = LinearOperator(
+        p.shape,
+        matvec=lambda x: p @ x.ravel() - r * (c @ x.ravel()),
+        rmatvec=lambda y: p.T @ y.ravel() - c * (r @ y.ravel()),
+        matmat=lambda x: p @ x - np.outer(r, c @ x),
+        dtype=np.float64,
+    )
+    u, s, vt = svds(operator, dimensions, tol=1e-3, random_state=0)
+    return (u * s / r[:, None])[:, ::-1], (vt.T * s / c[:, None])[:, ::-1]
+
+
+def ca_prince(matrix: sparse.csr_array) -> np.ndarray:
+    import prince
+
+    table = pd.DataFrame(matrix.toarray())
+    return prince.CA(n_components=3, random_state=0).fit(table).row_coordinates(table).to_numpy()
+
+
+def der(columns: np.ndarray) -> np.ndarray:
+    """KDEpy's FFT estimate, on a grid fine enough for 1e-4 on smooth data."""
+    from KDEpy import FFTKDE
+
+    n, indices = len(columns), []
+    ranks = (2 * np.arange(1, n + 1) - 1) / n - 1
+    for column in columns.T:
+        x = np.sort(column)
+        grid, density = FFTKDE(bw=4.7 * n**-0.5 * x.std(ddof=1) * 0.5**0.1).fit(x).evaluate(1 << 15)
+        alienation = x.mean() + x * ranks - (2 * np.cumsum(x) - x) / n
+        indices.append(np.sqrt(np.interp(x, grid, density)) @ alienation / n)
+    return np.array(indices)
+
+
+def clean(texts: pd.Series) -> pd.Series:
+    return texts.fillna("").str.lower().str.replace(r"[^\p{L}\p{N}]+", " ", regex=True).str.strip()
+
+
+def sentiment_pipeline(texts: pd.Series, name: str) -> np.ndarray:
+    """Batches of 32, sorted by length so that they need little padding."""
+    import transformers
+
+    cleaned = clean(texts.reset_index(drop=True)).sort_values(key=lambda texts: texts.str.len())
+    labels = transformers.pipeline("text-classification", name)(cleaned.tolist(), batch_size=32, truncation=True)
+    return pd.Series([int(label["label"][0]) for label in labels], cleaned.index).sort_index().to_numpy()
+
+
+def convert_for_ctranslate2(name: str, folder: Path) -> None:
+    import ctranslate2
+    import transformers
+
+    ctranslate2.converters.TransformersConverter(name).convert(str(folder), force=True)
+    head = transformers.AutoModelForSequenceClassification.from_pretrained(name).classifier
+    np.savez(folder / "head.npz", weight=head.weight.detach().numpy(), bias=head.bias.detach().numpy())
+
+
+def sentiment_ctranslate2(texts: pd.Series, name: str, folder: Path) -> np.ndarray:
+    import ctranslate2
+    import transformers
+
+    encoder, head = ctranslate2.Encoder(str(folder), compute_type="float32"), np.load(folder / "head.npz")
+    ids = transformers.AutoTokenizer.from_pretrained(name)(clean(texts).tolist(), truncation=True)["input_ids"]
+    order = np.argsort(list(map(len, ids)))
+    batches = np.array_split(order, len(order) // 32 + 1)
+    pooled = np.concatenate([np.array(encoder.forward_batch([ids[i] for i in rows]).pooler_output) for rows in batches])
+    return (pooled @ head["weight"].T + head["bias"]).argmax(axis=1)[np.argsort(order)] + 1
+
+
+def count_ngrams(bios: pd.Series) -> sparse.csr_matrix:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(ngram_range=(1, 2), binary=True).fit_transform(bios)
+
+
+def whole_run(study: Path, labels: list[str], out: Path) -> np.ndarray:
+    """The recipes above, chained, for a generated study. It draws no figure and writes no report."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import cross_val_predict
+
+    matrix, ids, _ = read_edges(study.with_name("follows.csv"))
+    users = pd.read_csv(study.with_name("users.csv"), dtype={"id": str}, index_col="id").reindex(ids)
+    kept = (np.diff(matrix.indptr) >= 3) & ~(users["followers"] < 26) & ~(users["posts"] < 100)
+    users, positions = users[kept], ca(matrix[kept.to_numpy()], 10)[0][:, :3]
+    bios = " " + clean(users["bio"]) + " "
+
+    def holding(term: str) -> np.ndarray:
+        return bios.str.contains(f" {term.replace('-', ' ').replace('/', ' ')} ", regex=False).to_numpy()
+
+    normals, aucs = [np.eye(3)], []
+    for issue in tomllib.loads(study.read_text())["issues"].values():
+        negative, positive = (holding(issue[side]["terms"][0]) & (users["stars"] > 1) for side in issue)
+        x, y = positions[negative ^ positive], positive[negative ^ positive]
+        model = LogisticRegression(class_weight="balanced", solver="newton-cholesky")
+        for columns in (x[:, :1], x[:, 1:2], x[:, 2:], x):
+            aucs.append(roc_auc_score(y, cross_val_predict(model, columns, y, method="decision_function")))
+        if aucs[-1] > 0.6:
+            normals.append(model.fit(x, y).coef_ / np.linalg.norm(model.coef_))
+    scores = positions @ np.concatenate(normals).T
+    eccentricity(positions, {label: np.flatnonzero(holding(label)) for label in labels}, 1000)
+    counts = count_ngrams(bios)
+    counts[:, np.argsort(counts.sum(axis=0).A1)[-2000:]].T @ np.hstack([positions, positions**2, positions**3])
+    pd.DataFrame(scores, users.index).rename(columns=str).to_parquet(out)
+    return der(scores)[:3]
+
+
+def sliding_scores(study: Path, days: int, out: Path) -> np.ndarray:
+    """Tag and author scores for each window, with pandas and scikit-learn. Returns the last window's authors."""
+    from sklearn.feature_selection import chi2
+
+    party = pd.read_csv(study.with_name("members.csv"), index_col="id")["party"]
+    posts = pd.read_csv(study.with_name("posts.csv"))
+    posts["day"] = pd.to_datetime(posts["time"], format="ISO8601").dt.floor("D")
+    posts["tag"] = posts["text"].str.lower().str.findall(r"#(\w+)")
+    uses = posts[["author", "day", "tag"]].explode("tag").dropna().drop_duplicates().sort_values("day")
+    uses = uses.astype({"author": "category", "tag": "category"}).set_index("day")
+    tag_rows, author_rows = {}, {}
+    for last in uses.index.unique():
+        pairs = uses.loc[last - pd.Timedelta(days=days - 1) : last].drop_duplicates()
+        (rows, authors), (columns, tags) = pd.factorize(pairs["author"], sort=True), pd.factorize(pairs["tag"])
+        x, y = sparse.csr_array((np.ones(len(rows)), (rows, columns))), (party[authors] == "R").to_numpy()
+        rates = [(1 + x[side].sum(axis=0)) / (len(tags) + side.sum()) for side in (~y, y)]
+        scores = pd.Series(chi2(x, y)[0] * np.where(rates[1] > rates[0], 1, -1), tags)
+        tag_rows[last] = pd.concat([scores.nsmallest(100), scores.nlargest(100)])
+        author_rows[last] = pd.Series(x @ scores.to_numpy(), authors)
+    pd.concat(tag_rows).to_csv(out / "tags.csv")
+    pd.concat(author_rows).to_csv(out / "authors.csv")
+    return author_rows[last].to_numpy()

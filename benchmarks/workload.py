@@ -5,12 +5,14 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 from string import ascii_lowercase, digits
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 import polargpu
+from benchmarks import peers
 from benchmarks.measure import ROOT
 from polargpu import synthetic
 from polargpu.backend import choose
@@ -22,13 +24,20 @@ from polargpu.text.sentiment import DEFAULT_MODEL
 class Workload:
     """The files are kept in `folder`, so that several processes generate them once."""
 
-    def __init__(self, folder: Path, users: int, members: int = synthetic.PAPER_MEMBERS) -> None:
-        self.folder, self.users, self.members = folder, users, members
+    def __init__(self, folder: Path, users: int, members: int = synthetic.PAPER_MEMBERS, **options: Any) -> None:
+        self.folder, self.users, self.options = folder, users, {"members": members, "days": 365, **options}
+        self.bin_floor = max(5, min(1000, users // 1821))
+
+    def fresh(self, name: str) -> Path:
+        """An empty folder, so that no run finds an earlier one's cache."""
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir()
+        return self.folder / name
 
     @cached_property
     def study(self) -> Path:
         if not (self.folder / "study.toml").exists():
-            synthetic.generate(self.folder, users=self.users, members=self.members, suffix="csv")
+            synthetic.generate(self.folder, users=self.users, suffix="csv", **self.options)
         return self.folder / "study.toml"
 
     @cached_property
@@ -41,7 +50,10 @@ class Workload:
 
     @cached_property
     def positions(self) -> np.ndarray:
-        return polargpu.embed(self.matrix, device="cpu").users.to_numpy()
+        path = self.study.with_name("positions.npy")
+        if not path.exists():
+            np.save(path, polargpu.embed(self.matrix, device="cpu").users.to_numpy())
+        return np.load(path)
 
     @cached_property
     def projections(self) -> np.ndarray:
@@ -58,6 +70,13 @@ class Workload:
     @cached_property
     def bios(self) -> pd.Series:
         return pd.read_csv(self.study.with_name("users.csv"), usecols=["bio"], nrows=self.users)["bio"].dropna()
+
+    @cached_property
+    def converted_model(self) -> Path:
+        folder = self.study.with_name("ctranslate2")
+        if not folder.exists():
+            peers.convert_for_ctranslate2(DEFAULT_MODEL, folder)
+        return folder
 
     @cached_property
     def model(self) -> tuple[str, str]:

@@ -24,6 +24,10 @@ _HOMES = {
     "analysis.parties": ["follower_parties", "party_positions", "party_spread"],
     "analysis.regions": ["regional_means"],
     "analysis.validation": ["validate"],
+    "analysis.hashtags": ["PolarScores", "polar_scores", "talk_and_vote"],
+    "analysis.timeline": ["Timeline", "scores_over_time"],
+    "analysis.classifiers": ["compare_classifiers"],
+    "analysis.wordfish": ["Wordfish", "wordfish"],
     "text.sentiment": ["score_sentiment"],
 }
 __all__ = ["DeviceError", "InputError", *(name for names in _HOMES.values() for name in names)]

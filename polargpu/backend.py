@@ -4,8 +4,9 @@ import importlib
 import importlib.util
 import os
 import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -35,13 +36,19 @@ def cores() -> int:
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, using every core."""
     items = list(items)
-    if len(items) < 2:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(cores())
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return list(map(function, items) if len(items) < 2 else thread_stream(function, items))
+
+
+def thread_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `thread_map`, but holds only a few items at a time, and works while the next are produced."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(cores()) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * cores():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def run(
         if study is None:
             from polargpu.synthetic import generate
 
-            planted = generate(scratch, sentiment=sentiment not in (Scope.all, Scope.needed))
+            planted = generate(scratch, posts=30_000, sentiment=sentiment not in (Scope.all, Scope.needed))
             study = planted.study
         scope = sentiment and sentiment.value
         results = pipeline.run(study, out=out, device=device.value, sentiment=scope, progress=not quiet)

@@ -7,11 +7,16 @@ from polargpu.store import Results
 
 def findings(results: Results) -> dict[str, list[str]]:
     """Sentences under headings."""
-    sections = {
-        "Space": _space(results),
-        "Issues": _issues(results),
-        "Polarization": _polarization(results),
-        "Off the main axis": _eccentricity(results),
+    sections = {}
+    if "users" in results.tables:
+        sections = {
+            "Space": _space(results),
+            "Issues": _issues(results),
+            "Polarization": _polarization(results),
+            "Off the main axis": _eccentricity(results),
+        }
+    sections |= {
+        "Hashtags": _hashtags(results) if "hashtags" in results.tables else [],
         "Validation": _validation(results),
         "Notes": list(results.record["notes"]),
         "Skipped": [f"{part}: {reason}" for part, reason in results.record["skipped"].items()],
@@ -20,8 +25,11 @@ def findings(results: Results) -> dict[str, list[str]]:
 
 
 def summary(results: Results) -> str:
-    sections = ["\n  ".join([heading, *lines]) for heading, lines in findings(results).items()]
-    return "\n\n".join([*sections, f"Results are in {results.folder}"])
+    return f"{outline(findings(results))}\n\nResults are in {results.folder}"
+
+
+def outline(sections: dict[str, list[str]]) -> str:
+    return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines)
 
 
 def _listed(items: Iterable[object]) -> str:
@@ -91,15 +99,49 @@ def _eccentricity(results: Results) -> list[str]:
     ]
 
 
+def _hashtags(results: Results) -> list[str]:
+    tags, authors, posts = results.hashtags.set_index("tag"), results.authors, results.record["posts"]
+    mark = "#" * (results.record["settings"]["hashtags"]["features"] == "hashtags")
+    parties = list(posts["parties"])
+    lines = [
+        f"{len(tags):,} {'tags' if mark else 'features'} in {posts['used']:,} posts, fitted on "
+        f"{_listed(f'{size:,} {party}' for party, size in posts['parties'].items())} members. "
+        f"{authors['score'].count():,} of {len(authors):,} authors have a score, "
+        f"{(authors['thin'] & authors['score'].notna()).sum():,} of them on thin evidence."
+    ]
+    for party in parties:
+        scores = tags[f"score_{party}"] if len(parties) > 2 else tags["score"]
+        toward = scores * (-1 if parties == [party, parties[-1]] else 1)
+        leaders = scores[toward[toward > 0].nlargest(5).index]
+        lines.append(f"Most {party}: {_listed(f'{mark}{tag} ({score:.1f})' for tag, score in leaders.items())}.")
+    if "classifiers" in results.tables:
+        fit = results.classifiers.query("selection == 'chi2' and features <= 1000").iloc[-1]
+        lines.append(f"The best {fit.features:,} predict party with {fit.accuracy:.1%} accuracy, held out.")
+    return lines
+
+
+_VALIDATED = {
+    "dim1": "Members' dim1",
+    "score": "The paper's sum of tag scores",
+    "lean": "The held-out tag lean",
+    "wordfish": "Wordfish",
+}
+
+
 def _validation(results: Results) -> list[str]:
     if "validation" not in results.tables:
         return []
     lines, table = [], results.validation
-    for (score, against), rows in table[table["score"] == "dim1"].groupby(["score", "against"], sort=False):
-        pooled, within = rows.iloc[0], rows.iloc[1:][lambda rest, rows=rows: rest["n"] < rows["n"].iloc[0]]
+    for (score, against), rows in table[table["score"].isin(_VALIDATED)].groupby(["score", "against"], sort=False):
+        pooled, within = (
+            rows.iloc[0],
+            rows.iloc[1:][lambda rest, rows=rows: rest["n"].between(10, rows["n"].iloc[0] - 1)],
+        )
         if pooled.group == "regions":
             lines.append(f"Mean {score} of {pooled.n} regions against {against}: adjusted R2 {pooled.adjusted_r2:.2f}.")
         else:
-            parts = _listed(f"{row.r:.2f} within {row.group}" for row in within.nlargest(6, "n").itertuples())
-            lines.append(f"Members' {score} against {against}: r = {pooled.r:.3f}" + f" ({parts})" * bool(parts) + ".")
+            parts = _listed(f"{row.r:.2f} within {row.group}" for row in within.head(6).itertuples())
+            lines.append(
+                f"{_VALIDATED[score]} against {against}: r = {pooled.r:.3f}" + f" ({parts})" * bool(parts) + "."
+            )
     return lines

@@ -14,7 +14,7 @@ from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.ids import lookup
 from polargpu.io.profiles import party_name, read_profiles
-from polargpu.io.tables import Source
+from polargpu.io.tables import Source, read
 from polargpu.journal import Journal
 from polargpu.study import Study
 
@@ -124,7 +124,7 @@ def read_network(
 
 
 def _profiles(study: Study, source: Source, journal: Journal) -> pd.DataFrame:
-    profiles = read_profiles(source, study.exact_ids, last_wins=source.name == "users")
+    profiles = read_profiles(read(source), study.exact_ids, last_wins=source.name == "users")
     if profiles.blank_ids:
         journal.notes.append(f"{profiles.blank_ids:,} rows of [{source.name}] have a blank id and were dropped.")
     if profiles.superseded:

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from polargpu.backend import cores
+from polargpu.findings import outline
 from polargpu.inputs import read_network
 from polargpu.journal import Journal
 from polargpu.pipeline import prepare
+from polargpu.post_study import read_usage
 from polargpu.study import load_study
 from polargpu.text.groups import find_mentions
 from polargpu.text.tokens import tokenize
@@ -15,30 +17,42 @@ from polargpu.text.tokens import tokenize
 # Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
 _WORDS_PER_CORE_SECOND = 450
 _WORDS_PER_GPU_SECOND = 300_000
-_EDGES_PER_SECOND = 1_000_000
-_START_SECONDS = 4
+_BYTES_PER_SECOND = 50e6
+_START_SECONDS = 6
 
 
 def check(study: str | Path, *, device: str = "auto", sentiment: str | None = None) -> str:
     """Reads the inputs as a run would, raising the same errors, and describes them. Writes nothing."""
     journal, settings = Journal(), load_study(study, scope=sentiment)
     sources, small, backend, plan = prepare(settings, device, journal)
-    network = read_network(settings, sources, small.get("members"), backend, journal)
     sections = {
         "Columns": [
             f"[{name}] {source.where}: "
-            + ", ".join(f"{role} = {source.layouts[0].header[i]!r}" for role, i in source.layouts[0].columns.items())
+            + ", ".join(f"{role} = {layout.header[index]!r}" for role, index in layout.columns.items())
             for name, source in sources.items()
-        ],
-        "Id overlap": [
+            for layout in source.layouts[:1]
+        ]
+    }
+    seconds = (
+        _START_SECONDS
+        + sum(path.stat().st_size for source in sources.values() for path in source.paths) / _BYTES_PER_SECOND
+    )
+    expected = [f"Device: {backend.name} ({backend.reason})."]
+    if "posts" in sources:
+        usage = read_usage(settings, sources, small["members"], journal)
+        sections["Posts"] = [
+            f"{journal.facts['posts']['used']:,} posts by {(usage.people['posts'] > 0).sum():,} of the "
+            f"{len(usage.people):,} people hold {len(usage.tags):,} distinct {settings.hashtags.features}.",
+            *(f"{party}: {size:,} members use one" for party, size in journal.facts["posts"]["parties"].items()),
+        ]
+    network = read_network(settings, sources, small.get("members"), backend, journal) if "follows" in sources else None
+    if network:
+        sections["Id overlap"] = [
             f"{ids['both']:,} of the {ids['in_follows']:,} {name} in [follows] are among {ids['rows']:,} in [{name}]."
             for name, ids in journal.facts.get("overlap", {}).items()
-        ],
-        "Sample": network.sample.attrition.to_string(index=False).splitlines(),
-    }
-    seconds = _START_SECONDS + network.sample.attrition["edges"].iloc[0] / _EDGES_PER_SECOND
-    expected = [f"Device: {backend.name} ({backend.reason})."]
-    if "bio" in network.users:
+        ]
+        sections["Sample"] = network.sample.attrition.to_string(index=False).splitlines()
+    if network and "bio" in network.users:
         bios = tokenize(network.users["bio"])
         mentions = find_mentions(bios, settings.issues)
         sections["Users with each side's keywords, before sentiment"] = [
@@ -53,7 +67,7 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
             expected.append(f"The model will score {len(texts):,} distinct bios on {plan.device} (scope {plan.scope}).")
     sections["Notes"] = journal.notes
     sections["Expected time"] = [*expected, f"A rough estimate for the run: {_duration(seconds)}."]
-    return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines)
+    return outline(sections)
 
 
 def _duration(seconds: float) -> str:

@@ -1,11 +1,13 @@
 """The results folder. A run's files replace the earlier run's whole, or not at all."""
 
+import csv
+import io
 import json
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -13,6 +15,9 @@ from typing import Any
 
 import filelock
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
 from polargpu.errors import InputError, first_line
 
@@ -151,8 +156,24 @@ def _write_table(table: pd.DataFrame, path: Path) -> None:
         text = list(table.select_dtypes(exclude="float"))
         table.to_parquet(path, index=False, use_dictionary=False, compression=dict.fromkeys(text, "snappy"))
         return
-    escaped = {name: column.str.replace(_FORMULA, "'", regex=True) for name, column in _text_columns(table)}
-    table.assign(**escaped).to_csv(path, index=False, lineterminator="\r\n")
+    columns = {str(name): _csv_column(column) for name, column in table.items()}
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(columns)
+    for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so it comes second
+        with suppress(pa.ArrowInvalid), path.open("wb") as file:
+            file.write(header.getvalue().encode())
+            options = arrow_csv.WriteOptions(include_header=False, quoting_style=quoting)
+            return arrow_csv.write_csv(pa.table(columns), file, options)
+    raise TypeError(f"{path.name} has a column that CSV cannot hold")
+
+
+def _csv_column(column: pd.Series) -> pa.Array:
+    if column.dtype == bool:
+        return pc.if_else(pa.array(column), "True", "False")
+    if column.dtype != "str":
+        return pa.array(column)
+    codes, texts = pd.factorize(column.fillna(""))
+    return pa.array([_FORMULA.sub("'", text) for text in texts], pa.string()).take(codes)
 
 
 def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
@@ -163,13 +184,10 @@ def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
     # As text first: pandas 3.0's own parser changes the last digit of some floats.
     table = pd.read_csv(path, dtype=columns | dict.fromkeys(floats, "str"), keep_default_na=False, na_values=blanks)
     table = table.astype(dict.fromkeys(floats, "float64"))
-    escape = re.compile(f"^'{_FORMULA.pattern[1:]}")
-    plain = {name: column.str.replace(escape, "", regex=True) for name, column in _text_columns(table)}
-    return table.assign(**plain)[list(columns)]
-
-
-def _text_columns(table: pd.DataFrame) -> list[tuple[str, pd.Series]]:
-    return [(str(name), column) for name, column in table.items() if column.dtype == "str"]
+    for name in [name for name, kind in columns.items() if kind == "str"]:
+        escaped = table[name].str.startswith("'")
+        table.loc[escaped, name] = [text[bool(_FORMULA.match(text)) :] for text in table.loc[escaped, name]]
+    return table[list(columns)]
 
 
 def load(out: str | Path) -> Results:

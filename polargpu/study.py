@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator
 
 from polargpu.analysis.directions import FOLDS
 from polargpu.analysis.space import MAX_DIMENSIONS
+from polargpu.analysis.timeline import require_windows
 from polargpu.errors import InputError, first_line, require_choice
 from polargpu.io.tables import Source
 from polargpu.text.dictionary import Issue, Settings, Terms, builtin_issues, builtin_labels
@@ -75,6 +76,8 @@ class PostsTable(InputTable):
     author: str = "author"
     text: str = "text"
     time: str = "time"
+    id: str = "id"
+    day_first: bool | None = None
 
 
 class RegionsTable(InputTable):
@@ -128,6 +131,30 @@ class EccentricitySettings(Settings):
         return labels
 
 
+class HashtagSettings(Settings):
+    features: Literal["hashtags", "words", "phrases"] = "hashtags"
+    statistic: Literal["chi2", "purpletag"] = "chi2"
+    reposts: bool = True
+    quotes: bool = True
+    parties: Annotated[list[str], Field(min_length=2)] | None = None
+    start: Any = None  # a TOML date or time, or text
+    end: Any = None
+    tags: Terms | None = None
+    joint: bool = False
+    score_unlisted: bool = False
+    bootstrap: Annotated[int, Field(ge=0, le=10_000)] = 200
+    windows: list[Any] = Field(default_factory=lambda: [1, 7, 30, "month"])
+    top: Annotated[int, Field(ge=1)] = 100
+    classifiers: list[Literal["naive_bayes", "logistic", "svm"]] = Field(default=["naive_bayes"])
+    wordfish: bool = True
+
+    @field_validator("windows")
+    @classmethod
+    def _known_windows(cls, windows: list[Any]) -> list[Any]:
+        require_windows(windows)
+        return windows
+
+
 class Study(Settings):
     seed: Count = 0
     method: Literal["standard", "paper"] = "standard"
@@ -144,6 +171,7 @@ class Study(Settings):
     directions: DirectionSettings = DirectionSettings()
     polarization: PolarizationSettings = PolarizationSettings()
     eccentricity: EccentricitySettings = Field(default_factory=EccentricitySettings)
+    hashtags: HashtagSettings = HashtagSettings()
     issues: dict[str, Issue] = Field(default_factory=builtin_issues)
     _file: Path = PrivateAttr()
 
@@ -180,7 +208,9 @@ class Study(Settings):
         paths = [path] if path.is_file() else [self._file.parent / match for match in sorted(matches)]
         if not (paths := [path for path in paths if path.is_file()]):
             raise InputError(f"{self._file}, [{name}]: no file matches {path}. Mend path, or remove the table.")
-        columns = {role: column for role, column in table if role not in InputTable.model_fields and column}
+        columns = {
+            role: column for role, column in table if role not in InputTable.model_fields and isinstance(column, str)
+        }
         needed = {*table.essential, *table.model_fields_set}
         return Source(
             name,

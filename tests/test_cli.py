@@ -97,6 +97,7 @@ MISTAKES = [
     ("[follows]", '[parties]\npositive = "Whig"\n[follows]', "no member has the party 'Whig'"),
     ('sentiment = "stars"', 'sentiment = "posts"', "whole number from 1 to 5"),
     ('sentiment = "stars"', '[sentiment]\nmodel = "./no/such/folder"', "cannot be reached"),
+    ("[follows]", '[hashtags]\nwindows = ["fortnight"]\n[follows]', "A window is"),
     ('[follows]\npath = "follows.csv"', "", "nothing to analyse"),
 ]
 

@@ -175,7 +175,9 @@ def test_ambiguous_numbers_name_the_setting(tmp_path, cell, separator):
 def test_repeated_profiles(tmp_path):
     def profiles(text, **options):
         (tmp_path / "t.csv").write_text("id,bio\n" + text)
-        return read_profiles(tables.Source("t", (tmp_path / "t.csv",), {"id": "id", "bio": "bio"}), False, **options)
+        return read_profiles(
+            tables.read(tables.Source("t", (tmp_path / "t.csv",), {"id": "id", "bio": "bio"})), False, **options
+        )
 
     assert profiles("a,NA\na,NA\nb,null\n").frame["bio"].to_dict() == {"a": "NA", "b": "null"}
     latest = profiles("a,old\na,new\n,nobody\n", last_wins=True)

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import polargpu
-from polargpu import synthetic
-from polargpu.pipeline import TABLES
+from polargpu.network_study import TABLES
+from polargpu.synthetic import bios
 from tests.helpers import append, assert_same_tables, degrees, edit, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
@@ -45,8 +45,8 @@ def test_planted_polarization_and_eccentric_labels_are_recovered(demo):
     index = results.polarization.set_index("direction")["der_standardized"]
     assert index["party"] > 1.2 * index["local_global"]
     common = results.eccentricity.query("users >= 300")["label"].tolist()
-    assert set(common[:3]) == set(synthetic.ECCENTRIC_LABELS)
-    assert set(common[-3:]) == set(synthetic.CENTRAL_LABELS)
+    assert set(common[:3]) == set(bios.ECCENTRIC_LABELS)
+    assert set(common[-3:]) == set(bios.CENTRAL_LABELS)
     assert results.attrition["users"].tolist() == [21_200, 21_200, 20_800, 20_400, 20_000, 20_000]
 
 

@@ -74,9 +74,7 @@ def find_direction(
     if length < 1e-9:
         raise InputError("The two groups have the same mean position, so no direction separates them.")
 
-    folds, held_out = np.empty(len(y), dtype=np.int8), np.empty(len(y))
-    for side in (y, ~y):
-        folds[side] = rng.permutation(np.count_nonzero(side)) % FOLDS
+    folds, held_out = logistic.stratified_folds(y, FOLDS, rng), np.empty(len(y))
     for fold in range(FOLDS):
         tested = folds == fold
         partial = logistic.settle(solution, *training_set(np.flatnonzero(~tested)))

@@ -84,7 +84,8 @@ def _encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, di
         except pa.ArrowInvalid:  # not UTF-8, which cuDF does not check
             return None
     weights = {"weight": pa.chunked_array([edges["weight"].to_arrow()])} if source.has("weight") else {}
-    return tables.Rows(source, weights, [len(frame) for frame in frames]), coded
+    spans = [(layout, range(len(frame))) for layout, frame in zip(source.layouts, frames, strict=True)]
+    return tables.Rows(source, weights, spans), coded
 
 
 def _read_with_cudf(cudf: Any, source: tables.Source, layout: tables.Layout) -> Any:

@@ -32,10 +32,9 @@ class Profiles:
     superseded: int
 
 
-def read_profiles(source: tables.Source, exact_ids: bool, *, last_wins: bool = False) -> Profiles:
+def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False) -> Profiles:
     """Rows that repeat an id must agree, unless `last_wins`, as for profiles collected twice."""
-    rows = tables.read(source)
-    raw = ids.encode(rows.columns["id"])
+    source, raw = rows.source, ids.encode(rows.columns["id"])
     coded, _ = ids.tidy(raw, exact_ids, partial(rows.place, role="id"))
     if not len(coded.ids):
         raise InputError(f"{source.where} has no row with an id. Fill it, or remove [{source.name}].")

@@ -3,12 +3,13 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -19,7 +20,9 @@ from polargpu.errors import InputError, first_line
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 50
-_ID_ROLES = ("id", "source", "target")
+_CSV_BYTES = 1 << 23
+_PARQUET_ROWS = 1 << 16
+_ID_ROLES = ("id", "source", "target", "author")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ class Source:
         """Reads the headers only, so it finds a missing column at once."""
         layouts = []
         for path in self.paths:
-            with _explained(self, path):
+            with explained(self, path):
+                if path.suffix == ".tags" and self.name == "posts":
+                    layouts.append(Layout(path, ["handle", "tags"], {"author": 0, "text": 1}))
+                    continue
                 with path.open("rb") as file:
                     is_parquet = file.read(4) == b"PAR1"
                 layouts.append(_parquet_layout(self, path) if is_parquet else _delimited_layout(self, path))
@@ -72,40 +78,88 @@ class Source:
 
 @dataclass(frozen=True)
 class Rows:
-    """The columns that were read, by role. Text, or Parquet's own numbers."""
+    """Some or all rows of a table, with its columns by role: text, or Parquet's own types."""
 
     source: Source
     columns: dict[str, pa.ChunkedArray]
-    rows_per_file: list[int]
+    spans: list[tuple[Layout, range]]  # which data rows of which files these are
 
     def text(self, role: str) -> pa.ChunkedArray:
-        return self.columns[role].cast(pa.string()).fill_null("")
+        return self.columns[role].cast(pa.large_string()).fill_null("")
+
+    def only(self, *roles: str) -> "Rows":
+        return Rows(self.source, {role: self.columns[role] for role in roles if role in self.columns}, self.spans)
+
+    def slice(self, start: int, count: int) -> "Rows":
+        """Part of the rows of one file."""
+        ((layout, span),) = self.spans
+        columns = {role: column.slice(start, count) for role, column in self.columns.items()}
+        return Rows(self.source, columns, [(layout, span[start : start + count])])
 
     def place(self, row: int, role: str) -> str:
         """The file, row and column of a cell, for a message."""
-        for layout, count in zip(self.source.layouts, self.rows_per_file, strict=True):
-            if row < count:
-                return f"{layout.path}, data row {row + 1}, column {layout.header[layout.columns[role]]!r}"
-            row -= count
+        for layout, span in self.spans:
+            if row < len(span):
+                return f"{layout.path}, data row {span[row] + 1}, column {layout.header[layout.columns[role]]!r}"
+            row -= len(span)
         raise IndexError(row)
 
 
-def read(source: Source) -> Rows:
-    tables = []
+def stream(source: Source) -> Iterator[Rows]:
+    """The table in parts of a few megabytes. There is always at least one."""
     for layout in source.layouts:
-        with _explained(source, layout.path):
-            tables.append(_read_delimited(source, layout) if layout.delimiter else _read_parquet(layout))
+        done = 0
+        with explained(source, layout.path):
+            for table in _read_delimited(source, layout) if layout.delimiter else _read_parquet(layout):
+                columns = dict(zip(table.column_names, table.columns, strict=True))
+                yield Rows(source, columns, [(layout, range(done, done + len(table)))])
+                done += len(table)
+        if not done:
+            yield Rows(source, dict.fromkeys(layout.columns, pa.chunked_array([[]], pa.string())), [])
+
+
+def join(parts: Iterable[Rows]) -> Rows:
+    parts, columns = list(parts), {}
+    parts = [part for part in parts if part.spans] or parts
+    for role in parts[0].columns:
+        pieces = [part.columns[role] for part in parts]
+        if len({piece.type for piece in pieces}) > 1:
+            pieces = [piece.cast(pa.large_string()) for piece in pieces]
+        columns[role] = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
+    return Rows(parts[0].source, columns, [span for part in parts for span in part.spans])
+
+
+def read(source: Source) -> Rows:
+    return join(stream(source))
+
+
+def from_frame(name: str, frame: pd.DataFrame) -> Rows:
+    """A caller's frame, whose columns are named by role, as if it had been read from a file called `name`."""
     columns = {}
-    for role in tables[0].column_names:
-        parts = [table[role] for table in tables]
-        if len({part.type for part in parts}) > 1:
-            parts = [part.cast(pa.string()) for part in parts]
-        columns[role] = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
-    return Rows(source, columns, [len(table) for table in tables])
+    for role, column in frame.items():
+        try:
+            values = pa.array(column, from_pandas=True)
+        except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of several types
+            values = pa.array(column.astype("str"))
+        chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+        columns[role] = pa.chunked_array(list(map(plain, chunks or [pa.array([], values.type)])))
+        _refuse_float_ids(name, role, role, columns[role].type)
+    layout = Layout(Path(name), list(columns), {role: index for index, role in enumerate(columns)})
+    source = Source(name, (layout.path,), {})
+    vars(source)["layouts"] = [layout]
+    return Rows(source, columns, [(layout, range(len(frame)))])
+
+
+def _refuse_float_ids(where: object, role: str, name: str, kind: pa.DataType) -> None:
+    if role in _ID_ROLES and pa.types.is_floating(kind.value_type if pa.types.is_dictionary(kind) else kind):
+        raise InputError(
+            f"{where}, column {name!r}: ids are stored as floating-point numbers, "
+            "which lose the digits of long ids. Export them again as text."
+        )
 
 
 @contextmanager
-def _explained(source: Source, path: Path) -> Iterator[None]:
+def explained(source: Source, path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, UnicodeError, csv.Error, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -149,13 +203,7 @@ def _parquet_layout(source: Source, path: Path) -> Layout:
     if not found.keys() >= source.required.keys():
         raise _missing_column(source, path, schema.names, found)
     for role, index in found.items():
-        kind = schema.types[index]
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if role in _ID_ROLES and pa.types.is_floating(kind):
-            raise InputError(
-                f"{path}, column {schema.names[index]!r}: ids are stored as floating-point numbers, "
-                "which lose the digits of long ids. Export them again as text."
-            )
+        _refuse_float_ids(path, role, schema.names[index], schema.types[index])
     return Layout(path, schema.names, found)
 
 
@@ -181,21 +229,27 @@ def _delimited_layout(source: Source, path: Path) -> Layout:
     raise _missing_column(source, path, nearest[1], nearest[0])
 
 
-def _read_parquet(layout: Layout) -> pa.Table:
+def _read_parquet(layout: Layout) -> Iterator[pa.Table]:
     names = {role: layout.header[index] for role, index in layout.columns.items()}
-    table = parquet.ParquetFile(layout.path).read(columns=list(set(names.values())))
-    columns = {role: table[name] for role, name in names.items()}
-    for role, column in columns.items():
-        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            columns[role] = column.cast(pa.large_string())
-    return pa.table(columns)
+    with parquet.ParquetFile(layout.path, pre_buffer=False) as file:
+        for batch in file.iter_batches(_PARQUET_ROWS, columns=list(set(names.values()))):
+            yield pa.table({role: plain(batch[name]) for role, name in names.items()})
 
 
-def _read_delimited(source: Source, layout: Layout, *, use_threads: bool = True) -> pa.Table:
+def plain(column: pa.Array) -> pa.Array:
+    """Numbers and times as they are, and anything else as text."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return plain(column.dictionary).take(column.indices)
+    native = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)
+    return column if native or pa.types.is_string(kind) else column.cast(pa.large_string())
+
+
+def _read_delimited(source: Source, layout: Layout) -> Iterator[pa.Table]:
+    if layout.empty:
+        return
     names = [str(index) for index in range(len(layout.header))]
     wanted = {role: names[index] for role, index in layout.columns.items()}
-    if layout.empty:
-        return pa.table({role: pa.array([], pa.string()) for role in wanted})
     ragged = []
 
     def on_ragged(row: arrow_csv.InvalidRow) -> str:
@@ -205,36 +259,35 @@ def _read_delimited(source: Source, layout: Layout, *, use_threads: bool = True)
         return "error"
 
     try:
-        table = arrow_csv.read_csv(
+        with arrow_csv.open_csv(
             layout.path,
             arrow_csv.ReadOptions(
-                use_threads=use_threads,
-                block_size=1 << 22,
+                use_threads=False,  # which also lets it number the rows
+                block_size=_CSV_BYTES,
                 skip_rows=layout.header_line + 1,
                 column_names=names,
                 encoding=source.encoding,
             ),
             arrow_csv.ParseOptions(
                 delimiter=layout.delimiter,
-                # Allowing for line breaks costs a serial pass, and ids and weights hold none.
+                # Allowing for line breaks costs a second pass, and ids and weights hold none.
                 newlines_in_values=not (source.name == "follows" and len(wanted) == len(names)),
                 invalid_row_handler=on_ragged,
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), include_columns=sorted(set(wanted.values()))
             ),
-        )
+        ) as reader:
+            for batch in reader:
+                yield pa.table({role: batch[name] for role, name in wanted.items()})
     except pa.ArrowInvalid:
         if not ragged:
             raise
-        if use_threads:  # only a serial read knows the row's number
-            return _read_delimited(source, layout, use_threads=False)
         raise InputError(
             f"{layout.path}, row {ragged[0].number}: {ragged[0].actual_columns} fields where the header has "
             f"{len(names)} ({ragged[0].text[:40]!r}). Mend the row; text that holds "
             f"{layout.delimiter!r} must be in double quotes."
         ) from None
-    return pa.table({role: table[name] for role, name in wanted.items()})
 
 
 def first_true(mask: pa.Array | pa.ChunkedArray) -> int | None:

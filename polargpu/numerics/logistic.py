@@ -24,6 +24,14 @@ def class_weights(y: np.ndarray, balanced: bool) -> np.ndarray:
     return np.where(y, len(y) / (2 * positives), len(y) / (2 * (len(y) - positives)))
 
 
+def stratified_folds(classes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A fold number for each row, dealing each class out evenly."""
+    order = rng.permutation(len(classes))
+    folds = np.empty(len(classes), dtype=np.int8)
+    folds[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(classes)) % count
+    return folds
+
+
 def fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend) -> np.ndarray:
     """The coefficients, then the intercept. C = 1 is the default of both libraries."""
     model: Any

@@ -9,18 +9,24 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def take_rows(values: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values and offsets of the chosen rows, which may repeat."""
+def row_positions(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the values of the chosen rows lie, and the offsets of those rows once gathered."""
     starts = offsets[rows]
     lengths = offsets[1:][rows] - starts
     taken = offsets_of(lengths)
-    sources = np.repeat(starts - taken[:-1], lengths)
-    sources += np.arange(len(sources))
-    return values[sources], taken
+    positions = np.repeat(starts - taken[:-1], lengths)
+    positions += np.arange(len(positions))
+    return positions, taken
+
+
+def changes(ascending: np.ndarray) -> np.ndarray:
+    """True at the first of each run of equal values."""
+    fresh = np.ones(len(ascending), dtype=bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=fresh[1:])
+    return fresh
 
 
 def without_repeats(ascending: np.ndarray) -> np.ndarray:
     """`np.unique` for values that are sorted already."""
-    fresh = np.ones(len(ascending), dtype=bool)
-    np.not_equal(ascending[1:], ascending[:-1], out=fresh[1:])
+    fresh = changes(ascending)
     return ascending if fresh.all() else ascending[fresh]

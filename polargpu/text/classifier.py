@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from polargpu.errors import InputError, first_line
-from polargpu.numerics.ragged import offsets_of, take_rows
+from polargpu.numerics.ragged import offsets_of, row_positions
 from polargpu.text.bert import Bert, is_plain_bert
 from polargpu.text.tokens import Tokens
 
@@ -87,13 +87,13 @@ def word_pieces(tokens: Tokens, tokenizer: Any, longest: int) -> tuple[np.ndarra
         ]
     )
     pieces = np.fromiter(chain.from_iterable(encoding.ids for encoding in encoded), np.int32)
-    pieces, word_offsets = take_rows(pieces, offsets_of(counts), tokens.ids)
+    positions, word_offsets = row_positions(offsets_of(counts), tokens.ids)
 
     starts = word_offsets[tokens.offsets]
     lengths = np.minimum(np.diff(starts), longest - 2) + 2
     offsets = offsets_of(lengths)
     sources = np.repeat(starts[:-1] - 1 - offsets[:-1], lengths) + np.arange(offsets[-1])
-    ids = np.append(pieces, np.int32(0))[sources]
+    ids = np.append(pieces[positions], np.int32(0))[sources]
     ids[offsets[:-1]], ids[offsets[1:] - 1] = tokenizer.cls_token_id, tokenizer.sep_token_id
     return ids, offsets
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
-from polargpu.numerics.ragged import offsets_of, take_rows
+from polargpu.numerics.ragged import offsets_of, row_positions
 
 _TEXTS_PER_PART = 200_000
 # What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
@@ -27,6 +27,7 @@ class Tokens:
     vocabulary: pa.Array
     ids: np.ndarray
     offsets: np.ndarray
+    adjacent: np.ndarray  # per word: nothing but spaces lies between it and the word before
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -36,7 +37,8 @@ class Tokens:
         return np.diff(self.offsets)
 
     def take(self, rows: np.ndarray) -> "Tokens":
-        return Tokens(self.vocabulary, *take_rows(self.ids, self.offsets, rows))
+        positions, offsets = row_positions(self.offsets, rows)
+        return Tokens(self.vocabulary, self.ids[positions], offsets, self.adjacent[positions])
 
     def texts(self) -> list[str]:
         """The cleaned texts."""
@@ -61,7 +63,7 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
     if isinstance(texts, str):
         raise InputError("texts must be a sequence of strings, not one string.")
     try:
-        column = pa.array(texts if isinstance(texts, pd.Series) else list(texts), from_pandas=True)
+        column = pa.array(texts if isinstance(texts, pd.Series | pa.Array) else list(texts), from_pandas=True)
         column = column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"texts must be strings: {error}.") from None
@@ -75,12 +77,13 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
         words.dictionary,
         np.concatenate([codes[part.ids] for codes, part in zip(recode, parts, strict=False)]),
         offsets_of(np.concatenate([part.lengths for part in parts])),
+        np.concatenate([part.adjacent for part in parts]),
     )
 
 
 def _tokenize_part(texts: pa.Array) -> Tokens:
     """Cleans each distinct run of non-space characters once. The vocabulary may repeat words."""
-    runs = pc.ascii_split_whitespace(texts)
+    runs = pc.ascii_split_whitespace(pc.replace_substring(texts, "\n", " . "))
     coded = runs.flatten().dictionary_encode()
     cleaned = pc.ascii_lower(coded.dictionary)
     foreign = pc.invert(pc.string_is_ascii(cleaned))
@@ -91,8 +94,13 @@ def _tokenize_part(texts: pa.Array) -> Tokens:
     spaced = pc.replace_substring_regex(cleaned.filter(mixed), _BETWEEN_WORDS, " ")
     pieces = pc.ascii_split_whitespace(pc.replace_with_mask(cleaned, mixed, spaced))
 
-    is_word = pc.not_equal(pieces.flatten(), "")
-    word_offsets = offsets_of(is_word.to_numpy(zero_copy_only=False))[pieces.offsets.to_numpy()]
-    words = pieces.flatten().filter(is_word)
-    ids, run_offsets = take_rows(np.arange(len(words), dtype=np.int32), word_offsets, coded.indices.to_numpy())
-    return Tokens(words, ids, run_offsets[runs.offsets.to_numpy()])
+    is_word = pc.not_equal(pieces.flatten(), "").to_numpy(zero_copy_only=False)
+    bounds, codes, firsts = pieces.offsets.to_numpy(), coded.indices.to_numpy(), runs.offsets.to_numpy()
+    ids, run_offsets = row_positions(offsets_of(is_word)[bounds], codes)
+
+    meets = np.zeros(len(codes) + 1, dtype=bool)  # a run starts with a word, and the one before ends with one
+    meets[1:-1] = is_word[bounds[:-1]][codes[1:]] & is_word[bounds[1:] - 1][codes[:-1]]
+    meets[firsts] = False
+    adjacent = np.zeros(len(ids), dtype=bool)
+    adjacent[run_offsets[meets]] = True
+    return Tokens(pieces.flatten().filter(is_word), ids.astype(np.int32), run_offsets[firsts], adjacent)

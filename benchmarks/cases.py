@@ -1,0 +1,179 @@
+"""Each benchmark: our call, the peers' recipes, and how their answers are compared.
+
+A side is a function of the workload. It loads its inputs, then returns the call to be timed, which
+returns an array.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import polargpu
+from benchmarks import peers
+from benchmarks.measure import worst_degrees
+from benchmarks.workload import Workload
+
+Side = Callable[[Workload], Callable[[], Any]]
+SENTIMENT_BIOS = 2000
+
+
+def relative_difference(theirs: np.ndarray, ours: np.ndarray) -> float:
+    return float(np.nanmax(np.abs(theirs - ours)) / np.nanmax(np.abs(ours)))
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    ours: Side
+    peers: dict[str, Side]
+    difference: Callable[[np.ndarray, np.ndarray], float] | None = relative_difference
+    repeats: int = 3  # 1 where starting up is part of the job
+    scales: bool = True  # False where the size is the case's own
+    shape: dict[str, Any] = field(default_factory=dict)  # how its workload differs from the usual
+    traffic: Callable[[Workload], float] | None = None  # bytes that any method must read and write
+
+
+def read(work: Workload) -> Callable[[], Any]:
+    from polargpu.backend import choose
+    from polargpu.io.follows import read_follows
+    from polargpu.study import load_study
+
+    source = load_study(work.study).sources()["follows"]
+    return lambda: np.sort(read_follows(source, False, choose("cpu")).graph.degrees)
+
+
+def read_with_pandas(work: Workload, **options: Any) -> Callable[[], Any]:
+    path = work.study.with_name("follows.csv")
+    return lambda: np.sort(np.diff(peers.read_edges(path, **options)[0].indptr))
+
+
+def ca(title: str, dimensions: int, **options: Any) -> Case:
+    def ours(work: Workload) -> Callable[[], Any]:
+        matrix, embed = work.matrix, polargpu.embed
+        return lambda: embed(matrix, dimensions=dimensions, regularization=0, device="cpu").users.to_numpy()
+
+    def svds(work: Workload) -> Callable[[], Any]:
+        matrix = work.matrix
+        return lambda: peers.ca(matrix, dimensions)[0]
+
+    def traffic(work: Workload) -> float:
+        return 2 * 4 * work.matrix.nnz + 8 * dimensions * work.users
+
+    return Case(title, ours, options.pop("peers", {"SciPy svds": svds}), worst_degrees, traffic=traffic, **options)
+
+
+def eccentricity(work: Workload) -> Callable[[], Any]:
+    from polargpu.analysis.eccentricity import eccentricity_of_rows
+
+    call = partial(eccentricity_of_rows, work.positions, work.labels, "standard", work.bin_floor, 1, "cpu")
+    return lambda: call().table.set_index("label")["eccentricity"].reindex(work.labels).to_numpy()
+
+
+def with_ctranslate2(work: Workload) -> Callable[[], Any]:
+    from polargpu.text.sentiment import DEFAULT_MODEL
+
+    return partial(peers.sentiment_ctranslate2, work.bios[:SENTIMENT_BIOS], DEFAULT_MODEL, work.converted_model)
+
+
+def with_pipeline(work: Workload) -> Callable[[], Any]:
+    from polargpu.text.sentiment import DEFAULT_MODEL
+
+    return partial(peers.sentiment_pipeline, work.bios[:SENTIMENT_BIOS], DEFAULT_MODEL)
+
+
+def whole_run(work: Workload) -> Callable[[], Any]:
+    study = work.study
+    return lambda: polargpu.run(study, out=work.fresh("results"), device="cpu").polarization["der"][:3].to_numpy()
+
+
+def chained(work: Workload) -> Callable[[], Any]:
+    from polargpu.text.dictionary import builtin_labels
+
+    return partial(peers.whole_run, work.study, builtin_labels(), work.fresh("chained") / "users.parquet")
+
+
+def sliding(work: Workload, extras: bool = False) -> Callable[[], Any]:
+    """The purpletag statistic is the one that scikit-learn has."""
+    study = work.study.with_name("posts.toml")
+    tables = '[posts]\npath = "posts.csv"\n[members]\npath = "members.csv"\n'
+    settings = '[hashtags]\nstatistic = "purpletag"\nwindows = [30]\n'
+    study.write_text(tables + settings + "bootstrap = 0\nclassifiers = []\nwordfish = false\n" * (not extras))
+
+    def call() -> np.ndarray:
+        authors = polargpu.run(study, out=work.fresh("results"), device="cpu").authors_over_time
+        return authors["score"][authors["end"] == authors["end"].max()].to_numpy()
+
+    return call
+
+
+def file_bytes(*names: str) -> Callable[[Workload], float]:
+    return lambda work: sum(work.study.with_name(name).stat().st_size for name in names)
+
+
+_POSTS = {
+    "repeats": 1,
+    "scales": False,
+    "shape": {"users": 1000, "posts": 5_000_000},
+    "traffic": file_bytes("posts.csv"),
+}
+CASES = {
+    "read": Case(
+        "Edge CSV to a matrix",
+        read,
+        {"pandas": read_with_pandas, "pandas, PyArrow engine": partial(read_with_pandas, engine="pyarrow")},
+        repeats=2,
+        traffic=file_bytes("follows.csv"),
+    ),
+    "ca3": ca("CA, 3 dimensions", 3),
+    "ca10": ca("CA, 10 dimensions", 10),
+    "prince": ca(
+        "CA, 200,000 users",
+        3,
+        peers={"prince": lambda work: partial(peers.ca_prince, work.matrix)},
+        scales=False,
+        shape={"users": 200_000},
+    ),
+    "heavy": ca("CA, 200,000 users who follow 100 each", 3, scales=False, shape={"users": 200_000, "follows": 100}),
+    "members5k": ca("CA, 200,000 x 5,000", 3, scales=False, shape={"users": 200_000, "members": 5000, "follows": 30}),
+    "members50k": ca(
+        "CA, 100,000 x 50,000", 3, scales=False, shape={"users": 100_000, "members": 50_000, "follows": 60}
+    ),
+    "der": Case(
+        "DER, 16 directions",
+        lambda work: partial(polargpu.der, work.projections, device="cpu"),
+        {"KDEpy": lambda work: partial(peers.der, work.projections)},
+        traffic=lambda work: 16 * 8 * work.users,
+    ),
+    "eccentricity": Case(
+        "Eccentricity, 172 labels",
+        eccentricity,
+        {"histogramdd": lambda work: partial(peers.eccentricity, work.positions, work.labels, work.bin_floor)},
+        traffic=lambda work: 24 * work.users + sum(rows.nbytes for rows in work.labels.values()),
+    ),
+    "sentiment": Case(
+        f"Sentiment, {SENTIMENT_BIOS:,} bios, with loading",
+        lambda work: partial(polargpu.score_sentiment, work.bios[:SENTIMENT_BIOS], device="cpu"),
+        {"transformers pipeline": with_pipeline, "CTranslate2, float32": with_ctranslate2},
+        lambda theirs, ours: float((theirs != ours).mean()),
+        repeats=1,
+        scales=False,
+        shape={"users": 20_000},
+    ),
+    "run": Case(
+        "Whole run, sentiment supplied",
+        whole_run,
+        {"the recipes chained": chained},
+        repeats=1,
+        traffic=file_bytes("follows.csv", "users.csv"),
+    ),
+    "posts": Case(
+        "5M posts, 365 windows of 30 days",
+        sliding,
+        {"pandas and scikit-learn": lambda work: partial(peers.sliding_scores, work.study, 30, work.fresh("peer"))},
+        **_POSTS,
+    ),
+    "posts_all": Case("The same with bootstrap, classifiers and Wordfish", partial(sliding, extras=True), {}, **_POSTS),
+}

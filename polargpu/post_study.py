@@ -1,0 +1,108 @@
+"""The method of "#Polar Scores", from a study's posts to its tables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+
+from polargpu.analysis.classifiers import compare_classifiers
+from polargpu.analysis.hashtags import score_usage, talk_and_vote
+from polargpu.analysis.timeline import party_gaps, scores_over_time
+from polargpu.analysis.usage import Usage, tag_usage, usage_tables
+from polargpu.analysis.validation import validate
+from polargpu.analysis.wordfish import MIN_USERS, wordfish
+from polargpu.errors import InputError
+from polargpu.inputs import party_names
+from polargpu.io.posts import Reading, read_posts
+from polargpu.io.tables import Source
+from polargpu.journal import Journal
+from polargpu.study import Study
+
+Tables = dict[str, pd.DataFrame]
+
+TABLES = (
+    *("hashtags", "authors", "author_tags", "tag_usage", "top_tags", "tag_correlation", "party_gaps"),
+    *("hashtags_over_time", "authors_over_time", "gaps_over_time", "classifiers", "talk_and_vote"),
+)
+_EXPLAINING_TAGS = 20
+
+
+def read_usage(study: Study, sources: Mapping[str, Source], members: pd.DataFrame, journal: Journal) -> Usage:
+    options, table = study.hashtags, study.posts
+    reading = Reading(
+        options.features, options.reposts, options.quotes, table.day_first if table else None, study.exact_ids
+    )
+    with journal.stage("read posts", library="pyarrow"):
+        posts = read_posts(sources["posts"], reading)
+        try:
+            usage = tag_usage(
+                posts,
+                members,
+                parties=options.parties or party_names(study),
+                exact_ids=study.exact_ids,
+                **options.model_dump(include={"start", "end", "tags", "joint", "score_unlisted"}),
+            )
+        except InputError as error:
+            raise InputError(f"{sources['posts'].where}: {error}") from None
+    journal.facts["posts"] = {
+        "used": int(usage.people["posts"].sum()),
+        "excluded": usage.excluded,
+        "parties": dict(zip(usage.parties, usage.membership.sum(axis=1).astype(int).tolist(), strict=True)),
+    }
+    journal.notes += [f"{count:,} posts were left out: {reason}." for reason, count in usage.excluded.items()]
+    return usage
+
+
+def study_posts(study: Study, usage: Usage, journal: Journal) -> Tables:
+    options = study.hashtags
+
+    @contextmanager
+    def optional(name: str) -> Iterator[None]:
+        """A side analysis that the data may be too small for."""
+        try:
+            with journal.stage(name):
+                yield
+        except InputError as error:
+            journal.skipped[name] = str(error)
+
+    with journal.stage("hashtags"):
+        scores = score_usage(usage, options.statistic, options.bootstrap, study.seed)
+        authors = scores.authors.copy()
+        tables = {"hashtags": scores.tags.reset_index(), "author_tags": scores.explain(top=_EXPLAINING_TAGS)}
+        tables["tag_usage"], tables["top_tags"], tables["tag_correlation"] = usage_tables(usage)
+        tables["party_gaps"] = party_gaps(usage, authors["score"].to_numpy()[None]).reset_index(drop=True)
+    if options.windows:
+        with optional("over time"):
+            timeline = scores_over_time(scores, windows=options.windows, top=options.top)
+            tables["hashtags_over_time"], tables["authors_over_time"] = timeline.tags, timeline.authors
+            tables["gaps_over_time"] = timeline.gaps
+            if timeline.unscored:
+                journal.notes.append(f"{timeline.unscored:,} windows have no scores, as a party used no tag in them.")
+    if options.classifiers:
+        with optional("classifiers"):
+            tables["classifiers"] = compare_classifiers(scores, classifiers=options.classifiers, seed=study.seed)
+    if options.wordfish:
+        with optional("wordfish"):
+            baseline = wordfish(scores)
+            authors["wordfish"] = baseline.documents["theta"]
+            if len(baseline.features) < (scores.tags["users"] >= MIN_USERS).sum():
+                journal.notes.append(f"Wordfish used the {len(baseline.features):,} most widely used tags.")
+    if study.members and study.members.benchmark:
+        benchmark = authors["benchmark"].rename(study.members.benchmark)
+        tables["validation"] = validate(_score_columns(authors), benchmark, groups=authors[["party", "chamber"]])
+    with optional("talk and vote"):
+        tables["talk_and_vote"] = talk_and_vote(scores).reset_index()
+    return tables | {"authors": authors.reset_index()}
+
+
+def against_network(authors: pd.DataFrame, listed: pd.DataFrame, placed: pd.DataFrame) -> pd.DataFrame:
+    """Hashtag scores against each person's mean position on dim1, from the tables of both halves."""
+    person = listed.get("person", listed.index.to_series()).where(lambda names: names != "", listed.index)
+    dim1 = placed.set_index("id")["dim1"].groupby(person).mean()
+    authors = authors.set_index("id")
+    return validate(_score_columns(authors), dim1, groups=authors[["party", "chamber"]])
+
+
+def _score_columns(authors: pd.DataFrame) -> pd.DataFrame:
+    return authors.filter(regex="^(score|log_odds|lean|wordfish)").astype(np.float64)

@@ -1,0 +1,49 @@
+"""Follows drawn from the paper's Eq. 1."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from polargpu.backend import thread_map
+
+GAMMA = 0.42
+MEAN_FOLLOWS = 9.6  # before users with under three are replaced, which brings it to the paper's 11.5
+_BLOCK_USERS = 10_000
+
+
+def draw_follows(
+    rng: np.random.Generator, users: int, seats: np.ndarray, follows: float
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """Positions of users who follow three members or more, and the members x users matrix."""
+    popularity = rng.normal(0, 0.7, len(seats))
+    columns = np.column_stack([2 * GAMMA * seats, popularity - GAMMA * (seats**2).sum(axis=1), np.ones(len(seats))])
+
+    def draw(rng: np.random.Generator, count: int, level: float) -> tuple[np.ndarray, np.ndarray]:
+        places = rng.normal(0, (0.4, 0.9, 0.78), (count, 3))
+        places[:, 0] += rng.choice([-1.1, 1.1], count)
+        activity = rng.normal(level, 0.9, count) - GAMMA * (places**2).sum(axis=1)
+        rows = np.column_stack([places, np.ones(count), activity])
+        return places, np.einsum("jk,ki->ji", columns.astype("f4"), np.ascontiguousarray(rows.T, "f4"))
+
+    pilot = draw(rng, max(20, 1_000_000 // len(seats)), 0)[1]
+    wanted = min(follows, len(seats) / 4)
+    level = brentq(lambda level: expit(pilot + level).sum(axis=0).mean() - wanted, -30, 10)
+    step = max(50, 500_000 // len(seats))
+
+    def block(task: tuple[np.random.Generator, int]) -> tuple[np.ndarray, sparse.csr_array]:
+        (rng, count), places, parts = task, [], []
+        while count:
+            drawn, logits = draw(rng, step, level)
+            linked = rng.random(logits.shape, dtype=np.float32) * (1 + np.exp(-logits)) < 1
+            user, member = np.divmod(np.flatnonzero(linked.T).astype(np.int32), len(seats))
+            matrix = sparse.csr_array((np.ones(len(user), bool), (user, member)), (step, len(seats)))
+            active = np.flatnonzero(np.diff(matrix.indptr) >= 3)[:count]
+            places.append(drawn[active])
+            parts.append(matrix[active])
+            count -= len(active)
+        return np.concatenate(places), sparse.vstack(parts)
+
+    counts = np.diff([*range(0, users, _BLOCK_USERS), users])
+    places, parts = zip(*thread_map(block, zip(rng.spawn(len(counts)), counts, strict=True)), strict=True)
+    return np.concatenate(places), sparse.vstack(parts).T.tocsr()
