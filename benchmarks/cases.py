@@ -72,6 +72,12 @@ def eccentricity(work: Workload) -> Callable[[], Any]:
     return lambda: call().table.set_index("label")["eccentricity"].reindex(work.labels).to_numpy()
 
 
+def terms(work: Workload) -> Callable[[], Any]:
+    bios = work.bios.reset_index(drop=True)
+    stars = np.random.default_rng(0).integers(1, 6, len(bios))
+    return partial(polargpu.terms, bios, work.positions[: len(bios)], sentiment=stars)
+
+
 def with_ctranslate2(work: Workload) -> Callable[[], Any]:
     from polargpu.text.sentiment import DEFAULT_MODEL
 
@@ -152,6 +158,14 @@ CASES = {
         eccentricity,
         {"histogramdd": lambda work: partial(peers.eccentricity, work.positions, work.labels, work.bin_floor)},
         traffic=lambda work: 24 * work.users + sum(rows.nbytes for rows in work.labels.values()),
+    ),
+    "terms": Case(
+        "Terms, from raw bios, signed and unsigned",
+        terms,
+        {"CountVectorizer, counting only": lambda work: partial(peers.count_ngrams, work.bios)},
+        None,
+        repeats=2,
+        traffic=lambda work: int(work.bios.str.len().sum()),
     ),
     "sentiment": Case(
         f"Sentiment, {SENTIMENT_BIOS:,} bios, with loading",

@@ -23,7 +23,9 @@ Rows = Iterator[dict[str, Any]]
 
 
 def agreement(work: Workload) -> Rows:
-    gpu, cpu = (polargpu.run(work.study, out=work.folder / device, device=device) for device in ("cuda", "cpu"))
+    gpu, cpu = (
+        polargpu.run(work.study, out=work.folder / device, device=device, report=False) for device in ("cuda", "cpu")
+    )
     for name, expected in cpu.tables.items():
         numbers = [table.select_dtypes("number").astype(float) for table in (gpu.tables[name], expected)]
         row = {"table": name, "largest_difference": float(np.nan_to_num((numbers[0] - numbers[1]).abs().max().max()))}

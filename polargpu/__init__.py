@@ -28,6 +28,9 @@ _HOMES = {
     "analysis.timeline": ["Timeline", "scores_over_time"],
     "analysis.classifiers": ["compare_classifiers"],
     "analysis.wordfish": ["Wordfish", "wordfish"],
+    "analysis.terms": ["Terms", "terms"],
+    "analysis.diagnostics": ["diagnose"],
+    "text.places": ["match_regions"],
     "text.sentiment": ["score_sentiment"],
 }
 __all__ = ["DeviceError", "InputError", *(name for names in _HOMES.values() for name in names)]

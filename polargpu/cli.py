@@ -51,6 +51,7 @@ def run(
     device: DeviceOption = Device.auto,
     sentiment: ScopeOption = None,
     demo: Annotated[bool, typer.Option("--demo", help="Run a generated study with planted answers.")] = False,
+    report: Annotated[bool, typer.Option(help="Write report.html and the figures.")] = True,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Run a study and write its results."""
@@ -66,7 +67,7 @@ def run(
             planted = generate(scratch, posts=30_000, sentiment=sentiment not in (Scope.all, Scope.needed))
             study = planted.study
         scope = sentiment and sentiment.value
-        results = pipeline.run(study, out=out, device=device.value, sentiment=scope, progress=not quiet)
+        results = pipeline.run(study, out=out, device=device.value, sentiment=scope, report=report, progress=not quiet)
     if planted:
         print(planted.describe(), end="\n\n")
     print(findings.summary(results))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from polargpu.analysis.terms import MIN_USERS
 from polargpu.store import Results
 
 
@@ -11,6 +12,7 @@ def findings(results: Results) -> dict[str, list[str]]:
     if "users" in results.tables:
         sections = {
             "Space": _space(results),
+            "Terms": _terms(results),
             "Issues": _issues(results),
             "Polarization": _polarization(results),
             "Off the main axis": _eccentricity(results),
@@ -18,6 +20,7 @@ def findings(results: Results) -> dict[str, list[str]]:
     sections |= {
         "Hashtags": _hashtags(results) if "hashtags" in results.tables else [],
         "Validation": _validation(results),
+        "Cautions": _cautions(results) if "diagnostics" in results.tables else [],
         "Notes": list(results.record["notes"]),
         "Skipped": [f"{part}: {reason}" for part, reason in results.record["skipped"].items()],
     }
@@ -25,7 +28,8 @@ def findings(results: Results) -> dict[str, list[str]]:
 
 
 def summary(results: Results) -> str:
-    return f"{outline(findings(results))}\n\nResults are in {results.folder}"
+    page = f"; open {results.folder / 'report.html'}" * ("report.html" in results.record["files"])
+    return f"{outline(findings(results))}\n\nResults are in {results.folder}{page}"
 
 
 def outline(sections: dict[str, list[str]]) -> str:
@@ -46,7 +50,33 @@ def _space(results: Results) -> list[str]:
     ]
     if "parties" in results.tables:
         largest = results.parties.nlargest(8, "members").sort_values("dim1")
-        lines.append(f"Parties on dim1: {_listed(f'{p.affiliation} {p.dim1:+.2f}' for p in largest.itertuples())}.")
+        places = _listed(f"{party.affiliation} {party.dim1:+.2f}" for party in largest.itertuples())
+        lines.append(f"On dim1, the main axis, the parties stand at {places}.")
+    return lines
+
+
+def _terms(results: Results) -> list[str]:
+    if "terms" not in results.tables:
+        return []
+    terms = results.terms[(results.terms["sentiment"] == "any") & (results.terms["users"] >= MIN_USERS)]
+    ends = {"negative": terms.nsmallest(8, "mean_dim1"), "positive": terms.nlargest(8, "mean_dim1")}
+    return [f"At the {end} end of dim1: {_listed(rows['term'])}." for end, rows in ends.items() if len(rows)]
+
+
+def _cautions(results: Results) -> list[str]:
+    lines = []
+    for axis in results.diagnostics.itertuples():
+        signs = {
+            f"is within {axis.gap:.1%} of the next singular value, so the two may mix": axis.gap < 0.02,
+            f"is largely an arch over dim1 (R2 {axis.arch_r2:.2f})": axis.arch_r2 > 0.5,
+            f"goes with how many members a user follows (r = {axis.activity_r:.2f})": abs(axis.activity_r) > 0.3,
+            f"goes with the members' popularity (r = {axis.popularity_r:.2f})": abs(axis.popularity_r) > 0.5,
+            f"rests on about {axis.effective_members:.0f} members": axis.effective_members
+            < min(10, len(results.members) / 10),
+        }
+        lines += [f"{axis.axis} {sign}." for sign, seen in signs.items() if seen]
+    if (tied := results.diagnostics["tied_users"][0]) > 0.25:
+        lines.append(f"{tied:.0%} of the users share their position with another, as they follow the same members.")
     return lines
 
 
@@ -75,13 +105,13 @@ def _polarization(results: Results) -> list[str]:
     def line(word: str, name: str) -> str:
         row = table.loc[name]
         return (
-            f"{word} along {name}: DER {row.der:.3f} (standard error {row.der_se:.2g}), "
+            f"Users are {word} along {name}: DER {row.der:.3f} (standard error {row.der_se:.2g}), "
             f"{row.der_standardized:.3f} at unit spread."
         )
 
     if len(table) == 1:
-        return [line("Measured", table.index[0])]
-    return [line("Highest", table["der"].idxmax()), line("Lowest", table["der"].idxmin())]
+        return [line("polarized", table.index[0])]
+    return [line("most polarized", table["der"].idxmax()), line("least polarized", table["der"].idxmin())]
 
 
 def _eccentricity(results: Results) -> list[str]:
@@ -89,12 +119,13 @@ def _eccentricity(results: Results) -> list[str]:
     if table is None or len(table) < 2:
         return []
     # A rare label's value is noisy, so only those clearly apart from the median label are named.
+    table = table[table["users"] >= MIN_USERS]
     offset = table["eccentricity"] - table["eccentricity"].median()
     clear = offset.abs() > 3 * table["eccentricity_se"]
     most, least = table["label"][clear & (offset > 0)], table["label"][clear & (offset < 0)][::-1]
     return [
-        f"Most eccentric labels: {_listed(most.head(5)) or 'none stands out'}.",
-        f"Least eccentric: {_listed(least.head(5)) or 'none stands out'}.",
+        f"Labels farthest from dim1: {_listed(most.head(5)) or 'none stands out'}.",
+        f"Nearest to it: {_listed(least.head(5)) or 'none stands out'}.",
         f"The bins used hold {results.record['eccentricity']['covered']:.0%} of the users.",
     ]
 
@@ -144,4 +175,6 @@ def _validation(results: Results) -> list[str]:
             lines.append(
                 f"{_VALIDATED[score]} against {against}: r = {pooled.r:.3f}" + f" ({parts})" * bool(parts) + "."
             )
+    if regions := results.record.get("regions"):
+        lines.append(f"{regions['matched']:,} users ({regions['share']:.0%}) were matched to a region.")
     return lines

@@ -8,20 +8,24 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.alignment import align
+from polargpu.analysis.diagnostics import diagnose
 from polargpu.analysis.directions import SCORES, find_direction, fit_axes, paper_options
 from polargpu.analysis.eccentricity import eccentricity_of_rows
 from polargpu.analysis.parties import follower_parties, party_positions, party_spread
 from polargpu.analysis.polarization import polarization
 from polargpu.analysis.regions import regional_means
 from polargpu.analysis.space import Space, embed
+from polargpu.analysis.terms import Terms, terms_of_tokens
 from polargpu.analysis.validation import validate
 from polargpu.backend import Backend
 from polargpu.errors import InputError
 from polargpu.inputs import Network, party_names, party_sides
 from polargpu.journal import Journal
 from polargpu.numerics import logistic
+from polargpu.report.exhibits import Groupings
 from polargpu.scoring import SentimentPlan, score_bios
 from polargpu.study import Study
+from polargpu.text.dictionary import builtin_issues
 from polargpu.text.groups import UNSCORED, Groups, find_mentions, form_groups, needs_sign
 from polargpu.text.keywords import find_terms
 from polargpu.text.places import match_regions
@@ -33,6 +37,7 @@ _SPECTRUM = 10
 TABLES = (
     *("users", "members", "inertia", "attrition", "components", "contributions", "parties", "spread"),
     *("directions", "axis_fits", "angles", "polarization", "eccentricity", "regions", "validation"),
+    *("terms", "extreme_terms", "diagnostics"),
 )
 
 
@@ -43,7 +48,7 @@ def study_network(
     plan: SentimentPlan,
     backend: Backend,
     journal: Journal,
-) -> Tables:
+) -> tuple[Tables, Groupings]:
     tables = {"attrition": network.sample.attrition, "components": network.sample.components}
     space = _space(study, network, backend, journal)
     tables["inertia"] = space.inertia
@@ -52,7 +57,9 @@ def study_network(
          space.cos2().add_prefix("cos2_")], axis=1
     ).reset_index()  # fmt: skip
 
-    stars, groups = None, {}
+    tables["diagnostics"] = diagnose(space).reset_index()
+
+    stars, groups, labels = None, {}, {}
     if "bio" in network.users:
         with journal.stage("keywords", library="pyarrow"):
             bios = tokenize(network.users["bio"])
@@ -67,9 +74,14 @@ def study_network(
                 journal.skipped[f"issue {name}"] = "it needs sentiment, and the scope is none"
             else:
                 groups[name] = form_groups(issue, mentions[name], stars)
-        tables |= _eccentricity(study, space, bios, backend, journal)
+        journal.facts["dictionary"] = "built in" if study.issues == builtin_issues() else "the study's"
+        terms = _terms(study, space, bios, stars, journal)
+        if len(terms.table):
+            tables |= {"terms": terms.table, "extreme_terms": terms.extremes()}
+        labels = _labels(study, bios, terms)
+        tables |= _eccentricity(study, space, labels, backend, journal)
     else:
-        journal.skipped["issues"] = journal.skipped["eccentricity"] = "the study has no bios ([users], bio)"
+        journal.skipped |= dict.fromkeys(["issues", "terms", "eccentricity"], "the study has no bios ([users], bio)")
 
     directions, tables["axis_fits"] = _directions(study, space, groups, backend, journal)
     normals = directions.loc[directions["kept"], space.users.columns]
@@ -91,7 +103,8 @@ def study_network(
     if stars is not None:
         users["sentiment"] = pd.arrays.IntegerArray(stars, stars == UNSCORED)
     described = network.members.filter(["name", "party", "chamber"]).rename(columns={"party": "affiliation"})
-    return {"users": users.reset_index(), "members": members.join(described).reset_index(), **tables}
+    tables = {"users": users.reset_index(), "members": members.join(described).reset_index(), **tables}
+    return tables, Groupings({name: (group.negative, group.positive) for name, group in groups.items()}, labels)
 
 
 def _space(study: Study, network: Network, backend: Backend, journal: Journal) -> Space:
@@ -184,13 +197,39 @@ def _along(positions: pd.DataFrame, normals: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame((lines @ positions.to_numpy().T).T, positions.index, [*positions, *normals.index], copy=False)
 
 
-def _eccentricity(study: Study, space: Space, bios: Tokens, backend: Backend, journal: Journal) -> Tables:
+def _terms(study: Study, space: Space, bios: Tokens, stars: np.ndarray | None, journal: Journal) -> Terms:
+    if not study.terms.top:
+        return Terms(pd.DataFrame(columns=["term", "sentiment"]), [])
+    with journal.stage("terms"):
+        terms = terms_of_tokens(bios, space.users.to_numpy(), stars, study.terms.top, study.terms.min_users)
+    if terms.table.empty:
+        journal.skipped["terms"] = f"no term is in the bios of {study.terms.min_users} users"
+    elif journal.facts["sentiment"]["scored"] < journal.facts["sentiment"]["bios"]:
+        mend = (
+            "fill the sentiment column"
+            if journal.facts["sentiment"]["source"] == "column"
+            else "run with --sentiment all"
+        )
+        journal.skipped["signed terms"] = f"they need a score for every bio; {mend}"
+    return terms
+
+
+def _labels(study: Study, bios: Tokens, terms: Terms) -> dict[str, np.ndarray]:
+    """The rows of each label's users."""
+    labels = study.eccentricity.labels
+    if labels == "terms":
+        return {row.term: terms.rows[row.Index] for row in terms.table.itertuples() if row.sentiment == "any"}
+    return dict(zip(labels, find_terms(bios, [[label] for label in labels]), strict=True))
+
+
+def _eccentricity(
+    study: Study, space: Space, labels: Mapping[str, np.ndarray], backend: Backend, journal: Journal
+) -> Tables:
     if study.space.dimensions < 2:
         journal.skipped["eccentricity"] = "it needs two dimensions or more"
         return {}
     options = study.eccentricity
     with journal.stage("eccentricity", backend.name, backend.library):
-        labels = dict(zip(options.labels, find_terms(bios, [[label] for label in options.labels]), strict=True))
         result = eccentricity_of_rows(
             space.users, labels, study.method, options.min_bin_users, options.min_label_users, backend.name
         )
@@ -232,11 +271,11 @@ def _validation(
         checks["benchmark"] = validate(members, benchmark, groups=network.members.filter(["party", "chamber"]))
     if outcomes is None or study.regions is None:
         journal.skipped["regions"] = "the study has no [regions] table"
-    elif "location" not in network.users:
-        journal.skipped["regions"] = "the users have no location ([users], location)"
+    elif not (texts := dict(network.users.filter(["location", "bio"]).items())):
+        journal.skipped["regions"] = "the users have no location or bio"
     else:
-        region = match_regions(outcomes.index, location=network.users["location"])
-        journal.facts["regions"] = {"matched": int(region.notna().sum())}
+        region = match_regions(outcomes.index, **texts)
+        journal.facts["regions"] = {"matched": int(region.notna().sum()), "share": float(region.notna().mean())}
         means = regional_means(space.users, region, outcomes["value"])
         tables["regions"] = means.reset_index()
         checks["regions"] = validate(means[space.users.columns], means["value"].rename(study.regions.value))

@@ -4,6 +4,7 @@ import hashlib
 import platform
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,9 @@ from polargpu.errors import InputError
 from polargpu.inputs import read_network, read_small_tables
 from polargpu.io.tables import Source
 from polargpu.journal import Journal
+from polargpu.report.exhibits import Groupings
+from polargpu.report.painter import Painter
+from polargpu.report.writer import write_report
 from polargpu.scoring import SentimentPlan, plan_sentiment
 from polargpu.study import Study, load_study
 
@@ -31,19 +35,25 @@ def run(
     out: str | Path,
     device: str = "auto",
     sentiment: str | None = None,
+    report: bool = True,
     progress: bool = False,
 ) -> store.Results:
     """Runs a study file and writes its results to the folder `out`.
 
-    `sentiment` overrides the study's scope. `progress` shows the stages on stderr.
+    `sentiment` overrides the study's scope. `report=False` leaves out the page and the figures.
+    `progress` shows the stages on stderr.
     """
     journal, settings = Journal(show=progress), load_study(study, scope=sentiment)
     sources, small, backend, plan = prepare(settings, device, journal)
-    with store.claim(out) as folder, ThreadPoolExecutor(1) as background:
+    with (
+        store.claim(out) as folder,
+        ThreadPoolExecutor(1) as background,
+        Painter() if report else nullcontext() as painter,
+    ):
         names = network_study.TABLES * ("follows" in sources) + post_study.TABLES * ("posts" in sources)
-        folder.require_free([*map(store.table_file, names), "run.json"])
+        folder.require_free([*map(store.table_file, names), "run.json", *["report.html"] * report])
         inputs = background.submit(_describe_inputs, sources)
-        tables = _analyse(settings, sources, small, plan, backend, journal)
+        tables, groupings = _analyse(settings, sources, small, plan, backend, journal)
         record = {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": _versions(backend),
@@ -56,6 +66,9 @@ def run(
             "notes": journal.notes,
             "skipped": journal.skipped,
         }
+        if painter:
+            with journal.stage("report", library="matplotlib"):
+                write_report(store.Results(folder.out, record, tables), groupings, folder.draft, painter)
         return folder.publish(tables, record)
 
 
@@ -75,13 +88,14 @@ def prepare(study: Study, device: str, journal: Journal) -> tuple[dict[str, Sour
 
 def _analyse(
     study: Study, sources: Mapping[str, Source], small: Tables, plan: SentimentPlan, backend: Backend, journal: Journal
-) -> Tables:
+) -> tuple[Tables, Groupings]:
     # Both inputs are read before either is analysed, so that a fault in one does not wait for sentiment.
     usage = post_study.read_usage(study, sources, small["members"], journal) if "posts" in sources else None
     tables: Tables = {}
+    groupings = Groupings()
     if "follows" in sources:
         network = read_network(study, sources, small.get("members"), backend, journal)
-        tables = network_study.study_network(study, network, small.get("regions"), plan, backend, journal)
+        tables, groupings = network_study.study_network(study, network, small.get("regions"), plan, backend, journal)
     else:
         journal.skipped["space"] = "the study has no [follows] table"
     if usage is None:
@@ -96,7 +110,7 @@ def _analyse(
             tables["validation"] = pd.concat(checks, ignore_index=True)
     if not (study.members and study.members.benchmark):
         journal.skipped["benchmark"] = "the members have no outside score ([members], benchmark)"
-    return tables
+    return tables, groupings
 
 
 def _describe_inputs(sources: Mapping[str, Source]) -> dict[str, list[dict[str, Any]]]:

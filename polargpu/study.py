@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator
 
 from polargpu.analysis.directions import FOLDS
 from polargpu.analysis.space import MAX_DIMENSIONS
+from polargpu.analysis.terms import MIN_USERS
 from polargpu.analysis.timeline import require_windows
 from polargpu.errors import InputError, first_line, require_choice
 from polargpu.io.tables import Source
@@ -120,15 +121,20 @@ class PolarizationSettings(Settings):
 
 
 class EccentricitySettings(Settings):
-    labels: Terms = Field(default_factory=builtin_labels)
+    labels: Terms | Literal["terms"] = Field(default_factory=builtin_labels)
     min_bin_users: Count | None = None
     min_label_users: Count | None = None
 
     @field_validator("labels")
     @classmethod
-    def _matchable(cls, labels: list[str]) -> list[str]:
-        clean_terms(labels)
+    def _matchable(cls, labels: list[str] | str) -> list[str] | str:
+        clean_terms([] if labels == "terms" else labels)
         return labels
+
+
+class TermSettings(Settings):
+    top: Annotated[int, Field(ge=0, le=100_000)] = 2000
+    min_users: Annotated[int, Field(ge=1)] = MIN_USERS
 
 
 class HashtagSettings(Settings):
@@ -171,6 +177,7 @@ class Study(Settings):
     directions: DirectionSettings = DirectionSettings()
     polarization: PolarizationSettings = PolarizationSettings()
     eccentricity: EccentricitySettings = Field(default_factory=EccentricitySettings)
+    terms: TermSettings = TermSettings()
     hashtags: HashtagSettings = HashtagSettings()
     issues: dict[str, Issue] = Field(default_factory=builtin_issues)
     _file: Path = PrivateAttr()

@@ -95,7 +95,7 @@ def study(_small_study, tmp_path):
 @pytest.fixture(scope="session")
 def clean(_small_study, tmp_path_factory):
     """The results of the small study as generated."""
-    return polargpu.run(_small_study, out=tmp_path_factory.mktemp("clean"), device="cpu")
+    return polargpu.run(_small_study, out=tmp_path_factory.mktemp("clean"), device="cpu", report=False)
 
 
 @pytest.fixture(scope="session")

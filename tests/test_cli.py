@@ -43,7 +43,7 @@ def test_help_imports_no_numerical_library():
 
 
 def test_quiet_prints_only_the_findings(command, study):
-    code, out, err = command("run", study, "--out", study.parent / "out", "--quiet")
+    code, out, err = command("run", study, "--out", study.parent / "out", "--quiet", "--no-report")
     assert (code, err) == (0, "")
     assert out.startswith("Space")
 
@@ -106,7 +106,7 @@ MISTAKES = [
 def test_a_mistake_gets_one_message_and_leaves_earlier_results(command, study, clean, old, new, message):
     out = shutil.copytree(clean.folder, study.parent / "out")
     edit(study, old, new)
-    for arguments in (["run", study, "--out", out, "--quiet"], ["check", study]):
+    for arguments in (["run", study, "--out", out, "--quiet", "--no-report"], ["check", study]):
         code, stdout, stderr = command(*arguments)
         assert (code, stdout, stderr.count("\n")) == (2, "", 1)
         assert message in stderr
@@ -128,7 +128,7 @@ def test_cuda_never_falls_back_and_auto_says_why(command, study, monkeypatch):
     code, _, err = command("run", study, "--out", out, "--device", "cuda")
     assert (code, err) == (2, "polargpu: Device cuda is unusable: no driver. Or run with --device cpu.\n")
     assert not out.exists()
-    assert "Device: cpu (no driver)" in command("run", study, "--out", out)[2]
+    assert "Device: cpu (no driver)" in command("run", study, "--out", out, "--no-report")[2]
 
 
 def test_cuda_needs_torch_on_the_gpu_when_the_model_runs(command, study, stand_in, monkeypatch):
@@ -146,6 +146,6 @@ def test_wrong_arguments(command, arguments):
 
 
 def test_out_must_be_a_folder(command, study):
-    code, _, err = command("run", study, "--out", study, "--quiet")
+    code, _, err = command("run", study, "--out", study, "--quiet", "--no-report")
     assert code == 2
     assert "cannot hold results" in err

@@ -267,7 +267,7 @@ def posted(tmp_path):
 
 
 def run(study):
-    return polargpu.run(study, out=study.parent / "out", device="cpu")
+    return polargpu.run(study, out=study.parent / "out", device="cpu", report=False)
 
 
 def test_posts_alone_are_a_study(posted):
@@ -323,7 +323,7 @@ def test_hashtag_scores_are_compared_with_network_positions(tmp_path):
 
 
 def test_tweets_2020(shared, tmp_path):
-    results = polargpu.run(shared / "tweets-2020/study.toml", out=tmp_path)
+    results = polargpu.run(shared / "tweets-2020/study.toml", out=tmp_path, report=False)
     scores, r = results.hashtags.set_index("tag")["score"], results.validation.set_index(["score", "group"])["r"]
     assert len(scores) == pytest.approx(9590, abs=10)
     assert scores.iloc[[0, -1]].to_dict() == pytest.approx({"2020census": -159.5, "confirmacb": 127.7}, abs=0.05)

@@ -34,7 +34,7 @@ SAVED_AS = {
 
 
 def run(study):
-    return polargpu.run(study, out=study.parent / "out", device="cpu")
+    return polargpu.run(study, out=study.parent / "out", device="cpu", report=False)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)

@@ -18,7 +18,7 @@ AXES = ["dim1", "dim2", "dim3"]
 
 
 def run(study, device="cpu", **options):
-    return polargpu.run(study, out=study.parent / "out", device=device, **options)
+    return polargpu.run(study, out=study.parent / "out", device=device, report=False, **options)
 
 
 def test_planted_positions_and_directions_are_recovered(demo):
@@ -94,7 +94,7 @@ def test_scope_needed_gives_the_groups_of_scope_all(study, tiny_bert):
     edit(study, 'sentiment = "stars"', "")
     append(study, f"[sentiment]\nmodel = '{tiny_bert}'\n")
     needed, everything = run(study), run(study, sentiment="all")
-    assert_same_tables(needed, everything, but=["users"])
+    assert_same_tables(needed, everything, but=["users", "terms", "extreme_terms"])
     assert 0 < needed.record["sentiment"]["scored"] < everything.record["sentiment"]["bios"]
     assert everything.record["sentiment"]["scored"] == everything.record["sentiment"]["bios"]
 
@@ -160,18 +160,25 @@ def test_examples_in_docstrings():
 
 
 def test_congress_2022(shared, tmp_path):
-    results = polargpu.run(shared / "congress-2022/study.toml", out=tmp_path, sentiment="none")
+    results = polargpu.run(shared / "congress-2022/study.toml", out=tmp_path, sentiment="none", report=False)
     assert (len(results.users), len(results.members)) == (32_119, 428)
     assert results.inertia["singular_value"][:3].tolist() == pytest.approx([0.782236, 0.530887, 0.512785], abs=1e-6)
     r = results.validation.set_index(["score", "group"])["r"]
     assert r["dim1"][["all", "D", "R"]].tolist() == pytest.approx([0.957, 0.46, 0.50], abs=0.005)
-    assert (r[:, "regions"][AXES] ** 2).tolist() == pytest.approx([0.63, 0, 0], abs=0.01)
+    assert (r[:, "regions"][AXES] ** 2).tolist() == pytest.approx([0.62, 0, 0], abs=0.01)
+    states = pd.read_parquet(shared / "congress-2022/users.parquet").set_index("account_id")["state"]
+    outcome = results.regions.set_index("region")["value"]
+    stated = polargpu.regional_means(results.users.set_index("id")[AXES], states, outcome)
+    assert stated["dim1"].corr(stated["value"]) ** 2 == pytest.approx(0.63, abs=0.005)
+    ends = results.extreme_terms.query("measure == 'mean' and axis == 'dim1'").groupby("end")["term"].agg(set)
+    assert ends["low"] >= {"voteblue", "theresistance"}
+    assert ends["high"] >= {"tea party", "conservative"}
     auc = results.directions.set_index("issue")["auc"]
     assert auc[["party", "local_global"]].tolist() == pytest.approx([0.96, 0.63], abs=0.015)
     assert len(results.eccentricity) > 100
 
 
 def test_followers_2019(shared, tmp_path):
-    results = polargpu.run(shared / "followers-2019/study.toml", out=tmp_path)
+    results = polargpu.run(shared / "followers-2019/study.toml", out=tmp_path, report=False)
     assert (len(results.users), len(results.members), results.record["space"]["regularization"]) == (1503, 549, 0.25)
     assert results.validation["r"][0] == pytest.approx(0.76, abs=0.005)

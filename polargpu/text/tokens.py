@@ -18,6 +18,7 @@ _TEXTS_PER_PART = 200_000
 # What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
 # Marks that follow such a character go with it.
 _BETWEEN_WORDS = r"(?:^\p{M}|[^\p{L}\p{N}\p{Mn}\p{Mc}]|[\x{FE00}-\x{FE0F}])[^\p{L}\p{N}]*"
+_ADDRESS = r"@\w|://|\w\.(?:com|org|net|gov|edu|social)\b|\.\w\w/"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Tokens:
     ids: np.ndarray
     offsets: np.ndarray
     adjacent: np.ndarray  # per word: nothing but spaces lies between it and the word before
+    in_address: np.ndarray  # per word: it is part of a link, a handle or an e-mail address
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -38,7 +40,9 @@ class Tokens:
 
     def take(self, rows: np.ndarray) -> "Tokens":
         positions, offsets = row_positions(self.offsets, rows)
-        return Tokens(self.vocabulary, self.ids[positions], offsets, self.adjacent[positions])
+        return Tokens(
+            self.vocabulary, self.ids[positions], offsets, self.adjacent[positions], self.in_address[positions]
+        )
 
     def texts(self) -> list[str]:
         """The cleaned texts."""
@@ -78,6 +82,7 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
         np.concatenate([codes[part.ids] for codes, part in zip(recode, parts, strict=False)]),
         offsets_of(np.concatenate([part.lengths for part in parts])),
         np.concatenate([part.adjacent for part in parts]),
+        np.concatenate([part.in_address for part in parts]),
     )
 
 
@@ -103,4 +108,7 @@ def _tokenize_part(texts: pa.Array) -> Tokens:
     meets[firsts] = False
     adjacent = np.zeros(len(ids), dtype=bool)
     adjacent[run_offsets[meets]] = True
-    return Tokens(pieces.flatten().filter(is_word), ids.astype(np.int32), run_offsets[firsts], adjacent)
+    address = np.zeros(len(cleaned), dtype=bool)
+    address[mixed.to_numpy(zero_copy_only=False)] = pc.match_substring_regex(cleaned.filter(mixed), _ADDRESS)
+    in_address = np.repeat(address, np.diff(bounds))[is_word][ids]
+    return Tokens(pieces.flatten().filter(is_word), ids.astype(np.int32), run_offsets[firsts], adjacent, in_address)

@@ -1,0 +1,48 @@
+"""Signs that an axis is an artefact of the method and not a line of opinion."""
+
+import numpy as np
+import pandas as pd
+
+from polargpu.analysis.space import Space, rare_member_shares
+from polargpu.numerics.ragged import changes
+
+
+def diagnose(space: Space) -> pd.DataFrame:
+    """For each axis:
+
+    gap: how far the next singular value lies below its own, as a share. Axes with small gaps may mix.
+    arch_r2: the share of the members' variance on it that a parabola in dim1 explains.
+    activity_r, popularity_r: its correlation with the logarithm of the users' and the members' masses.
+    effective_members: 1 over the sum of squared contributions; how many members it rests on.
+    rare_share: the contribution of its most extreme members that hold 1% of the mass.
+    tied_users: the share of users whose position on it equals another's.
+    """
+    values, members = space.inertia["singular_value"].to_numpy(), space.members.to_numpy()
+    masses, contributions = space.masses["members"].to_numpy(), space.contributions().to_numpy()
+    axes, roots = members.shape[1], np.sqrt(masses)[:, None]
+    parabola = np.vander(members[:, 0], 3) * roots
+    explained = parabola @ np.linalg.lstsq(parabola, members * roots)[0]
+    activity = np.log(space.masses["users"].to_numpy())
+    users = [np.ascontiguousarray(column) for column in space.users.to_numpy().T]
+    return pd.DataFrame(
+        {
+            "gap": (1 - np.append(values[1:], np.nan) / values)[:axes],
+            "arch_r2": np.where(np.arange(axes), (explained**2).sum(axis=0) / values[:axes] ** 2, np.nan),
+            "activity_r": [_correlation(column, activity) for column in users],
+            "popularity_r": [_correlation(column, np.log(masses)) for column in members.T],
+            "effective_members": 1 / (contributions**2).sum(axis=0),
+            "rare_share": rare_member_shares(contributions, masses),
+            "tied_users": list(map(_tied_share, users)),
+        },
+        space.users.columns.rename("axis"),
+    )
+
+
+def _correlation(x: np.ndarray, y: np.ndarray) -> float:
+    x, y = x - x.mean(), y - y.mean()
+    return float(x @ y / np.sqrt(x @ x * (y @ y))) if np.ptp(y) > 1e-9 else np.nan
+
+
+def _tied_share(x: np.ndarray) -> float:
+    first = changes(np.sort(x))
+    return 1 - np.count_nonzero(first & np.append(first[1:], True)) / len(x)

@@ -1,0 +1,83 @@
+"""Noun phrases and adjectives of one or two words, lemmatised. English only."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from polargpu.text.tokens import Tokens
+
+OTHER, ADJECTIVE, NOUN = 0, 1, 2
+# Model-written: what the lexicon takes for nouns or adjectives, but is grammar or half of a contraction.
+_NEVER = (  # noqa: SIM905
+    "been being having doing going getting got other own more most less same such much many few only "
+    "ve re ll ain isn aren doesn didn wasn couldn wouldn shouldn amp rt rts http https www etc via"
+).split()
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Each use of a candidate term, as the position of its last word among the tokens."""
+
+    lemmas: np.ndarray  # for each word of the vocabulary, a number shared by its singular and plural
+    single: np.ndarray
+    double: np.ndarray
+
+
+def find_candidates(tokens: Tokens) -> Candidates:
+    """A noun or an adjective alone, or either followed by a noun with no punctuation between."""
+    classes, lemmas = _tag(tokens.vocabulary, np.bincount(tokens.ids, minlength=len(tokens.vocabulary)))
+    kind = np.where(tokens.in_address, np.int8(OTHER), classes[tokens.ids])
+    double = np.flatnonzero(tokens.adjacent[1:] & (kind[1:] == NOUN) & (kind[:-1] != OTHER)) + 1
+    return Candidates(lemmas, np.flatnonzero(kind != OTHER), double)
+
+
+def _tag(words: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct word is tagged once, out of context. One that the lexicon lacks is taken for a noun."""
+    known, known_tags = _lexicon()
+    tags = known_tags.take(pc.index_in(words, value_set=known)).fill_null("unknown")
+
+    def among(values: pa.Array, choices: list[str]) -> np.ndarray:
+        return pc.is_in(values, pa.array(choices, values.type)).to_numpy(zero_copy_only=False)
+
+    # Participles describe people too: "retired", "hiking".
+    classes = np.select(
+        [
+            among(words, _NEVER) | (pc.utf8_length(words).to_numpy() < 2) | np.asarray(pc.utf8_is_numeric(words)),
+            among(tags, ["NN", "NNS", "NNP", "NNPS", "VBG", "unknown"]),
+            among(tags, ["JJ", "JJR", "JJS", "VBN"]),
+        ],
+        [OTHER, NOUN, ADJECTIVE],
+    ).astype(np.int8)
+
+    perhaps = among(tags, ["unknown"]) & np.asarray(pc.ends_with(words, "s")) & (counts > 1)
+    plurals = np.flatnonzero(among(tags, ["NNS", "NNPS"]) | perhaps)
+    singulars = pa.array(map(_singular, words.take(plurals).to_pylist()), words.type)
+    rows = pc.index_in(words, value_set=singulars)  # the small side is the one to hash
+    first = pc.index_in(singulars, value_set=singulars).to_numpy()
+    lemmas, word_of_singular = np.arange(len(words)), plurals.copy()
+    present = np.flatnonzero(np.asarray(rows.is_valid()))
+    word_of_singular[rows.drop_null().to_numpy()] = present
+    lemmas[plurals] = word_of_singular[first]
+    return classes, lemmas
+
+
+@cache
+def _lexicon() -> tuple[pa.Array, pa.Array]:
+    """Brill's lexicon, from textblob. A lower-case entry outranks a capitalised one."""
+    from textblob.en import lexicon
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # it leaves its file open
+        entries = list(lexicon.items())
+    tags = {word.lower(): tag for word, tag in entries} | {word: tag for word, tag in entries if word.islower()}
+    return pa.array(tags, pa.large_string()), pa.array(tags.values(), pa.string())
+
+
+def _singular(word: str) -> str:
+    from lemminflect import getAllLemmas
+
+    lemmas = (getAllLemmas(word, "NOUN") or getAllLemmas(word.title(), "PROPN")).values()
+    return next((found[0].lower() for found in lemmas), word)
