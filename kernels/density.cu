@@ -1,37 +1,38 @@
-// Gaussian kernel density on a grid. The NumPy twin is in polargpu/numerics/density.py.
-// All directions lie end to end on one grid, so each kernel runs once for all of them.
+// Gaussian kernel density, for all directions at once. The NumPy twins are in
+// polargpu/numerics/density.py. Sums are in fixed point, because integer atomics repeat exactly.
 
 constexpr int THREADS = 256;
 constexpr int MAX_REACH = 512;
-constexpr unsigned FULL_WARP = 0xffffffffu;
-// A point's unit of mass in fixed point: integer atomics give the same sum in any order.
-constexpr unsigned long long UNIT = 1ULL << 32;
+constexpr unsigned long long UNIT = 1ULL << 32;  // one point's mass
 
-// Splits each point's mass between the two grid nodes around it.
-extern "C" __global__ void deposit(const double* __restrict__ places, long long count,
-                                   unsigned long long* masses) {
+// Adds each value of a rows x n array to its cell, in a window of `width` cells around 0. A cell holds
+// its count above bit `shift`, and below that the sum of its values' places in it, in `bits` bits each.
+// Values outside the window are flagged and not added.
+extern "C" __global__ void merge(const double* __restrict__ values, long long rows, long long n,
+                                 const double* __restrict__ cells_per_unit, int width, int bits, int shift,
+                                 unsigned long long* cells, unsigned char* __restrict__ outside) {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    const int lane = threadIdx.x % 32;
-    long long node = -1;
-    unsigned long long upper = 0;
-    if (i < count) {
-        const double place = places[i];
-        node = (long long)place;
-        upper = (unsigned long long)((place - (double)node) * (double)UNIT + 0.5);
-    }
-    // Sorted neighbours mostly share a node, so a warp adds up each run before touching memory.
-    const long long previous = __shfl_up_sync(FULL_WARP, node, 1);
-    const bool leads = lane == 0 || previous != node;
-    const unsigned later_leaders = __ballot_sync(FULL_WARP, leads) >> lane >> 1;
-    const int run = later_leaders ? __ffs(later_leaders) : 32 - lane;  // lanes from here to the run's end
-    for (int step = 1; step < 32; step *= 2) {
-        const unsigned long long other = __shfl_down_sync(FULL_WARP, upper, step);
-        if (step < run) upper += other;
-    }
-    if (leads && node >= 0) {
-        atomicAdd(&masses[node], run * UNIT - upper);
-        atomicAdd(&masses[node + 1], upper);
-    }
+    if (i >= rows * n) return;
+    const long long row = i / n;
+    const double fine = values[i] * (cells_per_unit[row] * (double)(1LL << bits));
+    const long long half = (long long)(width / 2) << bits;
+    const bool inside = fine > (double)-half && fine < (double)half;
+    outside[i] = !inside;
+    if (!inside) return;
+    const long long place = (long long)fine + half;
+    atomicAdd(&cells[row * width + (place >> bits)], (1ULL << shift) + (place & ((1LL << bits) - 1)));
+}
+
+// Splits each point's whole-number weight between the two grid nodes around it.
+extern "C" __global__ void deposit(const double* __restrict__ places, const double* __restrict__ weights,
+                                   long long count, unsigned long long* masses) {
+    const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= count || weights[i] == 0.0) return;
+    const long long node = (long long)places[i];
+    const unsigned long long weight = (unsigned long long)weights[i];
+    const unsigned long long upper = (unsigned long long)((places[i] - (double)node) * (double)UNIT + 0.5);
+    atomicAdd(&masses[node], weight * (UNIT - upper));
+    atomicAdd(&masses[node + 1], weight * upper);
 }
 
 // Convolves the masses with a symmetric window, given as its `reach` + 1 taps from the centre out.

@@ -25,7 +25,13 @@ KERNEL_DIR = Path(__file__).parent / "_cuda"
 BLOCK_THREADS = 256  # the kernels size their shared memory for this
 INSTALL_CUPY = "install the extra that matches your driver: pip install '.[cuda13]' or '.[cuda12]'"
 INSTALL_TORCH = "install a CUDA build of torch that matches your driver (pytorch.org/get-started)"
-_C_TYPES = {"double": "float64", "int": "int32", "long long": "int64", "unsigned long long": "uint64"}
+_C_TYPES = {
+    "unsigned char": "bool",
+    "double": "float64",
+    "int": "int32",
+    "long long": "int64",
+    "unsigned long long": "uint64",
+}
 
 
 def cores() -> int:

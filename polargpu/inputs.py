@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from polargpu.analysis.sample import Sample, select_sample
-from polargpu.analysis.space import choose_solver, require_dimensions
+from polargpu.analysis.space import require_dimensions, require_solver
 from polargpu.backend import Backend
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
@@ -102,7 +102,7 @@ def read_network(
             sample = select_sample(graph, profiles=users, **study.sample.model_dump(exclude={"listed_members_only"}))
             shape = sample.graph.matrix.shape
             require_dimensions(study.space.dimensions, min(shape) - 1, shape)
-            choose_solver(study.space.solver, min(shape), backend)
+            require_solver(study.space.solver, shape)
         except InputError as error:
             raise InputError(f"{sources['follows'].where}: {error}") from None
     attrition = sample.attrition.copy()

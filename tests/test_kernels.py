@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from polargpu import backend
+from polargpu.numerics import density
 from polargpu.numerics.binning import bin_labels, bin_users
-from polargpu.numerics.density import kernel_sums
+from polargpu.numerics.density import kernel_sums, merge_close
 from polargpu.numerics.ragged import offsets_of
 from tests.conftest import need
 from tests.helpers import ROOT
@@ -47,20 +48,27 @@ def test_nvcc_compiles_each_file_alone(source, tmp_path):
 def test_twin_density(cuda, n):
     rng, gpu = np.random.default_rng(n), backend.choose(cuda)
     x = np.sort([rng.normal(size=n), rng.integers(3, size=n), rng.standard_cauchy(n), np.zeros(n)])
-    bandwidths = np.array([0.2, 0.7, 3.0, 1.0])
-    sums = gpu.to_host(kernel_sums(gpu.xp.asarray(x), gpu.xp.asarray(bandwidths), gpu))
-    np.testing.assert_allclose(sums, kernel_sums(x, bandwidths, CPU), rtol=1e-7)
-    exact = np.exp(-(((x[:, :, None] - x[:, None]) / bandwidths[:, None, None]) ** 2) / 2).sum(axis=2)
-    np.testing.assert_allclose(sums, exact, rtol=1e-3)
+    weights, bandwidths = rng.integers(3, size=x.shape) * 1.0, np.array([0.2, 0.7, 3.0, 1.0])
+    sums = gpu.to_host(kernel_sums(*map(gpu.xp.asarray, (x, weights, bandwidths)), gpu))
+    np.testing.assert_allclose(sums, kernel_sums(x, weights, bandwidths, CPU), rtol=1e-7, atol=1e-9)
+    exact = np.exp(-(((x[:, :, None] - x[:, None]) / bandwidths[:, None, None]) ** 2) / 2) @ weights[:, :, None]
+    np.testing.assert_allclose(sums, exact[:, :, 0], rtol=1e-3, atol=1e-4)
 
 
-def test_twin_deposit_takes_places_in_any_order(cuda):
-    """A parallel running sum can step back by a rounding error."""
-    gpu, places = backend.choose(cuda), np.random.default_rng(0).uniform(0, 3, 1000)
-    masses = gpu.xp.zeros(4, dtype=np.uint64)
-    gpu.launch("deposit", 1000, gpu.xp.asarray(places), 1000, masses)
-    expected = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(4))).sum(axis=0)
-    np.testing.assert_allclose(gpu.to_host(masses) / 2**32, expected, rtol=1e-8)
+def test_twin_merge(cuda, monkeypatch):
+    monkeypatch.setattr(density, "_MOST_CELLS", 64)
+    rng, gpu = np.random.default_rng(0), backend.choose(cuda)
+    x, sizes = (
+        np.array([rng.normal(size=999), rng.choice([-32, -31.5, 0, 32], 999), np.zeros(999)]),
+        np.array([0.05, 1, 1]),
+    )
+    points, weights = merge_close(x, sizes, CPU)
+    for actual, expected in zip(merge_close(*map(gpu.xp.asarray, (x, sizes)), gpu), (points, weights), strict=True):
+        np.testing.assert_allclose(gpu.to_host(actual), expected, rtol=1e-14)
+    for row, size, merged, counts in zip(x, sizes, points, weights.astype(int), strict=True):
+        assert np.abs(np.repeat(merged, counts) - np.sort(row)).max() < size
+        assert merged @ counts == pytest.approx(row.sum(), abs=1e-6)
+    assert np.count_nonzero(weights[0]) < 200
 
 
 @pytest.mark.parametrize("axes", [2, 3])

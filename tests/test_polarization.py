@@ -37,6 +37,18 @@ def test_random_mixtures_of_ties_and_scales(seed):
     assert der(rng.permutation(x), alpha=1) == pytest.approx(all_pairs_der(x, 1)[0], rel=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_large_samples_whose_close_values_are_merged(seed):
+    """Heavy ties a fraction of a cell or of a bandwidth apart, with and without far outliers."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=5).repeat(40) + rng.normal(size=200) * 10.0 ** rng.uniform(-6, -1)
+    x = np.append(rng.choice(values, 150_000, p=rng.dirichlet(np.full(200, 0.05))), 10.0 ** np.arange(seed))
+    index, error = all_pairs_der(x, 1)
+    row = polarization(x, alpha=1).iloc[0]
+    assert row["der"] == pytest.approx(index, rel=1e-4)
+    assert row["der_se"] == pytest.approx(error, rel=1e-2)
+
+
 def test_known_values_and_scaling():
     quantiles = (np.arange(400_000) + 0.5) / 400_000
     normal = stats.norm.ppf(quantiles)

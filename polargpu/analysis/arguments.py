@@ -10,14 +10,23 @@ from polargpu.errors import InputError
 
 def finite_columns(values: Any, name: str) -> np.ndarray:
     """An n x d float array from a column or a table of numbers."""
+    array = columns(values, name)
+    if not np.isfinite(array).all():
+        raise not_finite(name)
+    return array
+
+
+def not_finite(name: str) -> InputError:
+    return InputError(f"{name} holds missing or infinite values. Drop those rows.")
+
+
+def columns(values: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold only numbers.") from None
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(f"{name} must be a column or a table with at least one row, not shape {array.shape}.")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds missing or infinite values. Drop those rows.")
     return array.reshape(len(array), -1)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.arguments import finite_columns
+from polargpu.analysis.arguments import columns, not_finite
 from polargpu.backend import choose
 from polargpu.errors import InputError
 from polargpu.numerics.der import der_index
@@ -58,4 +58,7 @@ def polarization(
 def _measure(x: Any, alpha: float, device: str, *, with_error: bool) -> np.ndarray:
     if not 0.25 <= alpha <= 1:
         raise InputError(f"alpha must be from 0.25 to 1, where the index's axioms hold, not {alpha}.")
-    return der_index(finite_columns(x, "x").T, alpha, choose(device), with_error=with_error)
+    try:
+        return der_index(columns(x, "x").T, alpha, choose(device), with_error=with_error)
+    except FloatingPointError:
+        raise not_finite("x") from None

@@ -79,6 +79,9 @@ def largest_component(graph: Graph) -> tuple[Graph, pd.DataFrame]:
         raise InputError("The graph has no edges.")
     graph = graph.without_isolates()
     of_member = column_components(graph.matrix)
+    if not of_member.any():
+        sizes = {"users": len(graph.users), "members": len(graph.members), "edges": graph.matrix.nnz}
+        return graph, pd.DataFrame({"component": 1, **sizes, "first_member": graph.members[:1]})
     of_user = of_member[graph.matrix.indices[graph.matrix.indptr[:-1]]]
     table = pd.DataFrame(
         {

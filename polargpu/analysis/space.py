@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.sample import largest_component
-from polargpu.backend import Backend, choose
+from polargpu.backend import choose
 from polargpu.errors import InputError, require_choice
 from polargpu.io.graph import as_graph
 from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.correspondence import Cloud, Table
+from polargpu.numerics.gram import gram_seconds
+from polargpu.numerics.svd import block_width
 
 MAX_DIMENSIONS = 100
 THIN_GRAPH_REGULARIZATION = 0.25
-_AUTO_GRAM_SIDE = 3000
 _MAX_GRAM_SIDE = 20_000
 
 
@@ -104,15 +105,17 @@ def embed(
     backend, whole = choose(device), as_graph(follows)
     graph, components = largest_component(whole)
     require_dimensions(dimensions, min(graph.matrix.shape) - 1, graph.matrix.shape)
-    solver = choose_solver(solver, min(graph.matrix.shape), backend)
+    require_solver(solver, graph.matrix.shape)
 
     # Rows and columns play the same part in CA, and the solvers work on the short side.
     wide = len(graph.users) < len(graph.members)
     blocks = RowBlocks(graph.matrix.T.tocsr() if wide else graph.matrix, backend)
+    count = max(dimensions, spectrum, 3)
+    solver = _cheaper_solver(blocks, count) if solver == "auto" else solver
 
     def solve(strength: float) -> tuple[Table, np.ndarray, np.ndarray, Cloud]:
         table = Table(blocks, strength)
-        values, standard = table.axes(max(dimensions, spectrum, 3), solver, seed)
+        values, standard = table.axes(count, solver, seed)
         require_dimensions(dimensions, len(values), graph.matrix.shape)
         return table, values, standard, table.rows(standard) if wide else table.columns(values, standard)
 
@@ -165,14 +168,19 @@ def require_dimensions(dimensions: int, rank: int, shape: tuple[int, int]) -> No
         )
 
 
-def choose_solver(solver: str, short_side: int, backend: Backend) -> str:
-    if solver == "gram" and short_side > _MAX_GRAM_SIDE:
+def require_solver(solver: str, shape: tuple[int, int]) -> None:
+    if solver == "gram" and min(shape) > _MAX_GRAM_SIDE:
         raise InputError(
-            f'The gram solver takes at most {_MAX_GRAM_SIDE:,} members, not {short_side:,}. Set solver = "randomized".'
+            f'The gram solver takes at most {_MAX_GRAM_SIDE:,} members, not {min(shape):,}. Set solver = "randomized".'
         )
-    if solver != "auto":
-        return solver
-    return "randomized" if backend.cuda or short_side > _AUTO_GRAM_SIDE else "gram"
+
+
+def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
+    """The Gram matrix costs the sum of squared degrees; iterating costs a few dozen passes over the edges."""
+    if matrix.backend.cuda or matrix.shape[1] > _MAX_GRAM_SIDE:
+        return "randomized"
+    iterating = 0.05 + 1e-9 * matrix.host.nnz * (12 + 2 * count) * (2.2 + 0.14 * block_width(count, matrix.backend))
+    return "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1]) < iterating else "randomized"
 
 
 def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Gaussian kernel sums at the sample's own points, in time linear in their number."""
+"""Gaussian kernel density at a sample's own points, in time linear in their number."""
 
 import numpy as np
 
@@ -7,11 +7,64 @@ from polargpu.backend import Array, Backend
 # Binning and reading back err by at most 1 / (6 NODES^2) = 4e-5, for a tie halfway between two nodes.
 NODES = 64  # per bandwidth
 REACH = 6 * NODES  # the window is cut where it has fallen to 1.5e-8
+CHUNK = 1 << 15  # values that stay in a core's cache
 _GAP = REACH + 3  # points this far apart do not meet
+_MOST_CELLS = 1 << 19
 
 
-def kernel_sums(ascending: Array, bandwidths: Array, backend: Backend) -> Array:
-    """sum_j exp(-((x_i - x_j) / h)^2 / 2) for every x_i, within each sorted row of a d x n array."""
+def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Array, Array]:
+    """Each row of centred values as ascending points with weights, where a cell's values become their mean.
+
+    This spares sorting them. Only a window of cells is kept, and values beyond it stay single points.
+    Rows are padded to one length with points of no weight.
+    """
+    xp, (rows, n) = backend.xp, values.shape
+    shift = 64 - n.bit_length()
+    bits = min(shift - n.bit_length(), 30)
+    # For a small sample, sorting costs less than the window would.
+    width = _MOST_CELLS if n >= _MOST_CELLS // 8 and bits >= 10 else 0
+    cells, outside = xp.zeros((rows, width), dtype=np.uint64), xp.ones((rows, n), dtype=bool)
+    if width and backend.cuda:
+        backend.launch("merge", rows * n, values, rows, n, 1 / cell_sizes, width, bits, shift, cells, outside)
+    elif width:
+        for parts in zip(values, 1 / cell_sizes, cells, outside, strict=True):
+            _merge_on_cpu(*parts, bits, shift)
+
+    merged = []
+    for row in range(rows):
+        occupied = xp.flatnonzero(cells[row] != 0)
+        packed = cells[row][occupied]
+        counts = (packed >> shift).astype(np.float64)
+        means = (occupied - width // 2 + (packed & (1 << shift) - 1) / (counts * 2.0**bits)) * cell_sizes[row]
+        singles = xp.sort(values[row][outside[row]])
+        below, ones = int((singles < 0).sum()), xp.ones(len(singles))
+        merged.append(([singles[:below], means, singles[below:]], [ones[:below], counts, ones[below:]]))
+    longest = max(sum(map(len, parts)) for parts, _ in merged)
+    points, weights = xp.empty((rows, longest)), xp.zeros((rows, longest))
+    for row, (places, counts) in enumerate(merged):
+        length = sum(map(len, places))
+        points[row, :length], weights[row, :length] = xp.concatenate(places), xp.concatenate(counts)
+        points[row, length:] = points[row, length - 1]
+    return points, weights
+
+
+def _merge_on_cpu(
+    values: np.ndarray, cells_per_unit: float, cells: np.ndarray, outside: np.ndarray, bits: int, shift: int
+) -> None:
+    half = len(cells) // 2 << bits
+    for first in range(0, len(values), CHUNK):
+        fine = values[first : first + CHUNK] * (cells_per_unit * 2.0**bits)
+        beyond = np.greater_equal(np.abs(fine), half, out=outside[first : first + CHUNK])
+        place = (fine[~beyond] if beyond.any() else fine).astype(np.int64)
+        place += half
+        addend = place & (1 << bits) - 1
+        addend += 1 << shift
+        place >>= bits
+        np.add.at(cells, place, addend.view(np.uint64))
+
+
+def kernel_sums(ascending: Array, weights: Array, bandwidths: Array, backend: Backend) -> Array:
+    """sum_j w_j exp(-((x_i - x_j) / h)^2 / 2) for every x_i, within each sorted row. Weights are whole."""
     xp = backend.xp
     # Closing the gaps that no window spans keeps the grid small however far the outliers lie.
     steps = xp.empty(ascending.shape)
@@ -19,7 +72,7 @@ def kernel_sums(ascending: Array, bandwidths: Array, backend: Backend) -> Array:
     steps[:, 0] = 0
     steps *= (NODES / bandwidths)[:, None]
     xp.minimum(steps, _GAP, out=steps)
-    # Each row starts on a whole node, so its result does not depend on the other rows.
+    # The rows lie end to end on one grid. Each starts on a whole node, and so does not feel the others.
     places = xp.cumsum(steps, axis=1)
     spans = xp.floor(places[:, -1]) + (_GAP + 1)
     ends = xp.cumsum(spans)
@@ -29,35 +82,31 @@ def kernel_sums(ascending: Array, bandwidths: Array, backend: Backend) -> Array:
     variance = NODES**2 - 1 / 3
     taps = np.exp(-(np.arange(REACH + 1) ** 2) / (2 * variance)) * NODES / np.sqrt(variance)
     on_grid = _on_cuda if backend.cuda else _on_cpu
-    return on_grid(places.ravel(), int(ends[-1]), taps, backend).reshape(ascending.shape)
+    return on_grid(places.ravel(), weights.ravel(), int(ends[-1]), taps, backend).reshape(ascending.shape)
 
 
-def _on_cuda(places: Array, nodes: int, taps: np.ndarray, backend: Backend) -> Array:
+def _on_cuda(places: Array, weights: Array, nodes: int, taps: np.ndarray, backend: Backend) -> Array:
     xp, count = backend.xp, len(places)
     masses, heights, sums = xp.zeros(nodes, dtype=np.uint64), xp.empty(nodes), xp.empty(count)
-    backend.launch("deposit", count, places, count, masses)
+    backend.launch("deposit", count, places, weights, count, masses)
     backend.launch("smooth", nodes, masses, nodes, xp.asarray(taps), REACH, heights)
     backend.launch("interpolate", count, places, count, heights, sums)
     return sums
 
 
-def _on_cpu(places: np.ndarray, nodes: int, taps: np.ndarray, backend: Backend) -> np.ndarray:
-    from scipy import fft
-
+def _on_cpu(places: np.ndarray, weights: np.ndarray, nodes: int, taps: np.ndarray, backend: Backend) -> np.ndarray:
     node = places.astype(np.intp)
     fraction = np.subtract(places, node, out=places)
-    firsts = np.concatenate([[0], np.flatnonzero(node[1:] != node[:-1]) + 1])
-    occupied, points = node[firsts], np.diff(firsts, append=len(node))
-    upper = np.add.reduceat(fraction, firsts)
-
-    # The empty nodes after the last point keep the circular convolution from wrapping round.
-    size = fft.next_fast_len(nodes + REACH, real=True)
-    masses, window = np.zeros(size), np.zeros(size)
-    masses[occupied] = points - upper
-    masses[occupied + 1] += upper
-    window[: REACH + 1], window[-REACH:] = taps, taps[:0:-1]
-    heights = fft.irfft(fft.rfft(masses) * fft.rfft(window), size)
-
-    fraction *= np.repeat(heights[occupied + 1] - heights[occupied], points)
-    fraction += np.repeat(heights[occupied], points)
+    upper = weights * fraction
+    # Many short transforms stay in cache. Each has room at both ends for what spills over.
+    size = 1 << 13
+    stride = size - 2 * REACH
+    masses = np.bincount(node, weights - upper, -(-nodes // stride) * stride)
+    masses[1:] += np.bincount(node, upper, len(masses) - 1)
+    window = np.fft.rfft(np.concatenate([taps[:0:-1], taps]), size)
+    pieces = np.fft.irfft(np.fft.rfft(masses.reshape(-1, stride), size) * window, size)
+    pieces[1:, : 2 * REACH] += pieces[:-1, stride:]
+    heights = pieces[:, :stride].ravel()[REACH:]
+    fraction *= np.diff(heights)[node]
+    fraction += heights[node]
     return fraction

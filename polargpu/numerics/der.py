@@ -5,61 +5,84 @@ import math
 import numpy as np
 
 from polargpu.backend import Array, Backend
-from polargpu.numerics.density import kernel_sums
+from polargpu.numerics.density import CHUNK, NODES, kernel_sums, merge_close
 
-_GPU_BATCH = 1 << 26  # values per pass, which bounds the working memory at about 5 GB
+_GPU_BATCH = 1 << 28  # values per pass, which bounds the working memory at about 7 GB
 
 
 def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error: bool) -> np.ndarray:
-    """Index, standard error (0 unless asked for) and standard deviation of each row, as a 3 x d array."""
+    """Index, standard error (0 unless asked for) and standard deviation of each row, as a 3 x d array.
+
+    Raises FloatingPointError if a value is not finite.
+    """
     count, n = samples.shape
     step = max(1, _GPU_BATCH // n) if backend.cuda else 1
 
     def measure(first: int) -> np.ndarray:
-        rows = backend.xp.array(samples[first : first + step], dtype=np.float64, order="C")
+        rows = backend.xp.ascontiguousarray(backend.xp.asarray(samples[first : first + step]))
         return backend.to_host(_measure(rows, alpha, backend, with_error))
 
     return np.concatenate(backend.map(measure, range(0, count, step)), axis=1)
 
 
-def _measure(x: Array, alpha: float, backend: Backend, with_error: bool) -> Array:
-    xp, n = backend.xp, x.shape[1]
-    for row in x:  # CuPy has a radix sort for one row, and a far slower sort along an axis
-        row.sort()
-    # On a unit range about the median, sums neither cancel nor overflow.
-    scale = x[:, -1] - x[:, 0]
-    varies = scale > 0
-    x -= x[:, n // 2, None].copy()
-    x /= xp.where(varies, scale, 1.0)[:, None]
-    total = x.sum(axis=1)
-    sd = xp.sqrt((_row_dots(x, x, backend) - total**2 / n) / max(n - 1, 1))
-    bandwidths = 4.7 * n**-0.5 * alpha**0.1 * xp.where(varies, sd, 1.0)
+def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:
+    xp, n = backend.xp, values.shape[1]
+    x, scale, sd, deviation = _standardize(values, backend)
+    bandwidths = 4.7 * n**-0.5 * alpha**0.1 * xp.where(scale > 0, sd, 1.0)
+    # Merging a cell's values changes a density by at most 1.5e-5 and, since no point's mean distance to
+    # the rest is under half the mean deviation, a distance by at most 3e-5.
+    cell_sizes = xp.minimum(bandwidths / (2 * NODES), 3e-5 * xp.where(scale > 0, deviation, 1.0))
+    x, counts = merge_close(x, cell_sizes, backend)
 
     # identification_i is f(x_i)^alpha and alienation_i is a_i, each up to a factor gathered in `unit`.
-    identification = kernel_sums(x, bandwidths, backend)
+    identification = kernel_sums(x, counts, bandwidths, backend)
     identification **= alpha
-    alienation = _half_distance_sums(x, xp.arange(1.0, n + 1)[None, :], xp.cumsum(x, axis=1))
+    alienation = _half_distance_sums(x, counts, backend)
+    alienation *= identification
     unit = scale ** (1 - alpha) * (n * math.sqrt(2 * math.pi) * bandwidths) ** -alpha * 2 / n
-    index = unit * _row_dots(identification, alienation, backend) / n
+    index = unit * _row_dots(counts, alienation, backend) / n
 
     error = xp.zeros(len(x))
     if with_error:
-        influence = _half_distance_sums(x, xp.cumsum(identification, axis=1), xp.cumsum(identification * x, axis=1))
-        alienation *= identification
-        alienation *= 1 + alpha
-        influence += alienation
-        influence -= influence.mean(axis=1, keepdims=True)
-        error = unit * xp.sqrt(_row_dots(influence, influence, backend) / (max(n - 1, 1) * n))
+        influence = (1 + alpha) * alienation + _half_distance_sums(x, counts * identification, backend)
+        influence -= (_row_dots(counts, influence, backend) / n)[:, None]
+        error = unit * xp.sqrt(_row_dots(counts, influence**2, backend) / (max(n - 1, 1) * n))
     return xp.stack([index, error, sd * scale])
 
 
-def _half_distance_sums(x: Array, weights: Array, moments: Array) -> Array:
-    """sum_j w_j |x_i - x_j| / 2 in sorted rows, from the running sums of w and w x, which it overwrites."""
-    weights -= weights[:, -1:] / 2
+def _standardize(values: Array, backend: Backend) -> tuple[Array, Array, Array, Array]:
+    """The rows centred and on a unit range, where sums neither cancel nor overflow.
+
+    Also their ranges, and their standard and mean absolute deviations in those units.
+    """
+    xp, n = backend.xp, values.shape[1]
+    step = n if backend.cuda else CHUNK * 2
+    chunks = [slice(first, first + step) for first in range(0, n, step)]
+    with np.errstate(invalid="ignore"):
+        summaries = [
+            [values[:, part].min(axis=1), values[:, part].max(axis=1), values[:, part].sum(axis=1)] for part in chunks
+        ]
+        lows, highs, sums = (xp.stack(column) for column in zip(*summaries, strict=True))
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        scale, mean = high - low, xp.clip(sums.sum(axis=0) / n, low, high)
+    if not bool(xp.isfinite(scale).all()):
+        raise FloatingPointError
+    x, moments, factor = xp.empty(values.shape), xp.zeros((3, len(values))), 1 / xp.where(scale > 0, scale, 1.0)
+    for part in chunks:
+        piece = xp.subtract(values[:, part], mean[:, None], out=x[:, part])
+        piece *= factor[:, None]
+        moments += xp.stack([piece.sum(axis=1), _row_dots(piece, piece, backend), xp.abs(piece).sum(axis=1)])
+    return x, scale, xp.sqrt((moments[1] - moments[0] ** 2 / n) / max(n - 1, 1)), moments[2] / n
+
+
+def _half_distance_sums(x: Array, weights: Array, backend: Backend) -> Array:
+    """sum_j w_j |x_i - x_j| / 2 in sorted rows."""
+    below, moments = backend.xp.cumsum(weights, axis=1), backend.xp.cumsum(weights * x, axis=1)
+    below -= below[:, -1:] / 2
     moments -= moments[:, -1:] / 2
-    sums = x * weights
-    sums -= moments
-    return sums
+    below *= x
+    below -= moments
+    return below
 
 
 def _row_dots(a: Array, b: Array, backend: Backend) -> Array:

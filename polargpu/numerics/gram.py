@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from polargpu.backend import Array
+from polargpu.backend import Array, Backend
 from polargpu.numerics.blocks import RowBlocks
 
 _DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
-_CPU_PAIRS = 1 << 17  # per step, to stay in cache
+_CPU_PAIRS = 1 << 21  # per step
 _GPU_PAIRS = 1 << 26
 _DENSE_CELLS = 1 << 21
 _SHARED_COLUMNS = 3000  # up to here, four threads can each afford a table of their own
@@ -38,14 +38,14 @@ def weighted_gram(matrix: RowBlocks, row_weights: Array) -> Array:
             entries = xp.asarray(matrix.host.indptr[host_rows]) + xp.arange(degree)[:, None]
             left, right = (xp.asarray(side) for side in _pairs(degree))
             members = matrix.indices[entries]
-            cells = (members * columns)[left]
-            cells += members[right]
+            cells = xp.take(members * columns, left, axis=0)
+            cells += xp.take(members, right, axis=0)
             if matrix.weights is None:
                 products = row_weights[rows[0]]
             else:
                 values = matrix.weights[entries]
                 products = ((values * row_weights[rows])[left] * values[right]).ravel()
-            xp.add.at(table, cells.ravel(), products)
+            _add_at(table, cells.ravel(), products, backend)
         return table
 
     shares = 1 if backend.cuda or columns > _SHARED_COLUMNS else 4
@@ -60,6 +60,27 @@ def weighted_gram(matrix: RowBlocks, row_weights: Array) -> Array:
         block = xp.asarray(matrix.host[rows].toarray()) * xp.sqrt(row_weights[xp.asarray(rows)])[:, None]
         gram += block.T @ block
     return gram
+
+
+def _add_at(table: Array, cells: Array, values: Array, backend: Backend) -> None:
+    if backend.cuda or values.ndim or len(cells) < len(table):
+        backend.xp.add.at(table, cells, values)
+    else:  # as the product of one sparse column, which unlike add.at lets other threads run
+        ends = np.array([0, len(cells)], dtype=np.int32)
+        table += backend.sparse(_ones(len(cells).bit_length()), cells, ends, len(table))[1] @ values[None]
+
+
+@lru_cache(maxsize=4)
+def _ones(bits: int) -> np.ndarray:
+    return np.ones(1 << bits)
+
+
+def gram_seconds(degrees: np.ndarray, columns: int) -> float:
+    """A rough cost, with the eigenvectors, for choosing a solver on the CPU."""
+    counts = np.bincount(degrees)
+    sizes = np.arange(len(counts))
+    per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 1.0 * sizes**2)
+    return 1e-9 * (counts @ per_row + 0.1 * columns**3)
 
 
 @lru_cache(maxsize=4)

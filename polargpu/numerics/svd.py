@@ -6,16 +6,21 @@ import numpy as np
 
 from polargpu.backend import Array, Backend
 
-# An axis is off by at most residual / gap radians: 0.01 degrees for eigenvalues 1e-7 apart.
-TOLERANCE = 1e-11
+ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
+_SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
 MAX_PASSES = 500
-_MAX_BLOCKS = 24  # in the basis, before it restarts from its best vectors
+_MAX_BLOCKS = 16  # in the basis, before it restarts from its best vectors
 
 
 def exact_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array, Array]:
     """The `count` largest eigenvalues of a symmetric matrix, descending, and their vectors."""
     values, vectors = backend.linalg("eigh", gram)
     return values[::-1][:count].copy(), vectors[:, ::-1][:, :count].copy()
+
+
+def block_width(count: int, backend: Backend) -> int:
+    """A wider block saves passes, and costs little more per pass: on a GPU, up to a warp's 32."""
+    return max(count + 4, 32 if backend.cuda else 8)
 
 
 def randomized_eigenpairs(
@@ -25,27 +30,40 @@ def randomized_eigenpairs(
 
     A fixed number of power steps, as in the usual randomized SVD, misses axes when the spectrum is flat.
     """
-    xp = backend.xp
-    # A wider block saves passes, and costs the GPU little more per pass.
-    width = min(size, count + (22 if backend.cuda else 2))
-    block = xp.asarray(np.random.default_rng(seed).standard_normal((size, width)))
-    basis, images = xp.empty((size, 0)), xp.empty((size, 0))
+    xp, width = backend.xp, min(size, block_width(count, backend))
+    room = min(size, (_MAX_BLOCKS + 1) * width)
+    # Vectors are rows here, so that the part of the basis in use is contiguous.
+    basis, images, projected, used = xp.empty((room, size)), xp.empty((room, size)), xp.zeros((room, room)), 0
+    block = xp.asarray(np.random.default_rng(seed).standard_normal((width, size)))
     for _ in range(MAX_PASSES):
         for _ in range(2):  # once leaves rounding errors that grow from pass to pass
-            block = backend.linalg("qr", block - basis @ (basis.T @ block))[0]
-        basis = xp.concatenate([basis, block], axis=1)
-        images = xp.concatenate([images, times_gram(block)], axis=1)
-        values, mixtures = exact_eigenpairs(basis.T @ images, 4 * width, backend)
-        vectors = basis @ mixtures[:, :width]
-        residuals = images @ mixtures[:, :width] - vectors * values[:width]
-        norms = backend.to_host(xp.linalg.norm(residuals, axis=0))
-        unsettled = np.flatnonzero(norms > max(TOLERANCE * float(values[0]), 1e-14))
-        if not (unsettled < count).any() or basis.shape[1] == size:
-            return values[:count], vectors[:, :count]
-        if basis.shape[1] >= _MAX_BLOCKS * width:
-            basis, images = basis @ mixtures, images @ mixtures
-        block = residuals[:, xp.asarray(unsettled[: size - basis.shape[1]])]
+            block = _orthonormal(block - (block @ basis[:used].T) @ basis[:used] if used else block, backend)
+        new, used = slice(used, used + len(block)), used + len(block)
+        basis[new], images[new] = block, times_gram(xp.ascontiguousarray(block.T)).T
+        projected[new, :used] = images[new] @ basis[:used].T  # eigh reads only the lower triangle
+        values, mixtures = exact_eigenpairs(projected[:used, :used], 4 * width, backend)
+        vectors = mixtures[:, :width].T @ basis[:used]
+        residuals = mixtures[:, :width].T @ images[:used] - values[:width, None] * vectors
+        norms, levels = backend.to_host(xp.sqrt((residuals**2).sum(axis=1))), backend.to_host(values)
+        steps = np.abs(np.diff(levels, prepend=np.inf, append=levels[-1]))
+        gaps = np.maximum(np.minimum(steps[:-1], steps[1:])[:width], _SMALLEST_GAP * levels[0])
+        unsettled = np.flatnonzero(norms > np.maximum(ANGLE * gaps, 1e-14))
+        if not (unsettled < count).any() or used == size:
+            return values[:count], vectors[:count].T
+        if used >= _MAX_BLOCKS * width:
+            best = len(values)
+            basis[:best], images[:best] = mixtures.T @ basis[:used], mixtures.T @ images[:used]
+            projected[:best, :best], used = xp.diag(values), best
+        block = residuals[xp.asarray(unsettled[: size - used])]
     raise ArithmeticError(
         f"The randomized solver did not converge in {MAX_PASSES} passes "
         f'(residual {norms[:count].max():.1e}). Use solver = "gram".'
     )
+
+
+def _orthonormal(rows: Array, backend: Backend) -> Array:
+    """Rows that span the same space, by their small Gram matrix, or by the slower QR if nearly dependent."""
+    xp = backend.xp
+    rows = rows / xp.sqrt((rows**2).sum(axis=1, keepdims=True))
+    values, vectors = backend.linalg("eigh", rows @ rows.T)
+    return (vectors / xp.sqrt(values)).T @ rows if float(values[0]) > 1e-10 else backend.linalg("qr", rows.T)[0].T

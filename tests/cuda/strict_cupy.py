@@ -90,7 +90,7 @@ def _operator(name):
     return lambda self, *others: wrap(getattr(self._host, name)(*unwrap(others)))
 
 
-for _name in ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or", "mod"]:
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or", "mod", "rshift"]:
     for _form in ("", "r", "i"):
         setattr(DeviceArray, f"__{_form}{_name}__", _operator(f"__{_form}{_name}__"))
 for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "len", "int", "float", "bool"]:
