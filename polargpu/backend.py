@@ -45,16 +45,20 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(map(function, items) if len(items) < 2 else thread_stream(function, items))
 
 
-def thread_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_stream(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
     """As `thread_map`, but holds only a few items at a time, and works while the next are produced."""
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(cores()) as pool:
+    threads = threads or cores()
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * cores():
+            while len(pending) > 2 * threads or (pending and pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,11 @@ class Backend:
 
         with cupyx.errstate(linalg="raise"):
             return getattr(self.xp.linalg, name)(matrix)
+
+    def free_memory(self) -> None:
+        """Hands CuPy's idle blocks back, since torch cannot use them."""
+        if self.cuda:
+            self.xp.get_default_memory_pool().free_all_blocks()
 
     def rapids(self, name: str) -> Any:
         """The module cudf or cuml, or None on the CPU and where it does not import."""

@@ -124,5 +124,8 @@ def main() -> None:
     try:
         app()
     except (InputError, DeviceError, ArithmeticError, OSError, MemoryError) as error:
-        print(f"polargpu: {str(error) or 'out of memory'}", file=sys.stderr)
+        resumable = ". Earlier results are whole; mend this and run the same command again." * isinstance(
+            error, OSError
+        )
+        print(f"polargpu: {str(error) or 'out of memory'}{resumable}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | DeviceError) else 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from threading import current_thread, main_thread
 from typing import Any
 
 from rich import progress
@@ -47,7 +48,7 @@ class Journal:
             progress.TimeRemainingColumn(),
             console=self._console,
             transient=True,
-            disable=not (self.show and self._console.is_terminal),
+            disable=not (self.show and self._console.is_terminal and current_thread() is main_thread()),
         )
         task = bar.add_task(name, total=None)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from polargpu.backend import cores
 from polargpu.findings import outline
-from polargpu.inputs import read_network
 from polargpu.journal import Journal
 from polargpu.pipeline import prepare
-from polargpu.post_study import read_usage
 from polargpu.study import load_study
 from polargpu.text.groups import find_mentions
 from polargpu.text.tokens import tokenize
+from polargpu.workflow.inputs import read_network
+from polargpu.workflow.posts import read_usage
 
 # Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
 _WORDS_PER_CORE_SECOND = 450
@@ -23,12 +23,11 @@ _START_SECONDS = 6
 
 def check(study: str | Path, *, device: str = "auto", sentiment: str | None = None) -> str:
     """Reads the inputs as a run would, raising the same errors, and describes them. Writes nothing."""
-    journal, settings = Journal(), load_study(study, scope=sentiment)
-    sources, small, backend, plan = prepare(settings, device, journal)
+    job, plan = prepare(load_study(study, scope=sentiment), device, Journal())
+    settings, sources, backend, journal = job.study, job.sources, job.backend, job.journal
     sections = {
         "Columns": [
-            f"[{name}] {source.where}: "
-            + ", ".join(f"{role} = {layout.header[index]!r}" for role, index in layout.columns.items())
+            f"[{name}] {source.where}: " + ", ".join(f"{role} = {name!r}" for role, name in layout.names.items())
             for name, source in sources.items()
             for layout in source.layouts[:1]
         ]
@@ -39,13 +38,13 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
     )
     expected = [f"Device: {backend.name} ({backend.reason})."]
     if "posts" in sources:
-        usage = read_usage(settings, sources, small["members"], journal)
+        usage = read_usage(job)
         sections["Posts"] = [
             f"{journal.facts['posts']['used']:,} posts by {(usage.people['posts'] > 0).sum():,} of the "
             f"{len(usage.people):,} people hold {len(usage.tags):,} distinct {settings.hashtags.features}.",
             *(f"{party}: {size:,} members use one" for party, size in journal.facts["posts"]["parties"].items()),
         ]
-    network = read_network(settings, sources, small.get("members"), backend, journal) if "follows" in sources else None
+    network = read_network(job) if "follows" in sources else None
     if network:
         sections["Id overlap"] = [
             f"{ids['both']:,} of the {ids['in_follows']:,} {name} in [follows] are among {ids['rows']:,} in [{name}]."
@@ -61,7 +60,7 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
             for name, (negative, positive) in mentions.items()
         ]
         if plan.source == "model":
-            texts, _ = bios.take(plan.rows(settings, bios, mentions)).distinct()
+            texts, _ = bios.take(plan.rows(bios, mentions)).distinct()
             rate = _WORDS_PER_GPU_SECOND if plan.device == "cuda" else _WORDS_PER_CORE_SECOND * cores()
             seconds += _START_SECONDS + len(texts.ids) / rate
             expected.append(f"The model will score {len(texts):,} distinct bios on {plan.device} (scope {plan.scope}).")

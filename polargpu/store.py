@@ -51,7 +51,8 @@ class Folder:
     """A results folder that this process has locked. Files are drafted aside, then published."""
 
     def __init__(self, out: Path) -> None:
-        self.out, self.draft, self._ready = out, out / _WORK / "draft", out / _WORK / "ready"
+        self.out, self.cache = out, out / _WORK / "cache"
+        self.draft, self._ready = out / _WORK / "draft", out / _WORK / "ready"
 
     def require_free(self, names: list[str]) -> None:
         """Refuses to overwrite a file that no run wrote."""

@@ -5,17 +5,18 @@ import difflib
 import glob
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator
 
 from polargpu.analysis.directions import FOLDS
-from polargpu.analysis.space import MAX_DIMENSIONS
 from polargpu.analysis.terms import MIN_USERS
 from polargpu.analysis.timeline import require_windows
 from polargpu.errors import InputError, first_line, require_choice
 from polargpu.io.tables import Source
+from polargpu.limits import MAX_DIMENSIONS
 from polargpu.text.dictionary import Issue, Settings, Terms, builtin_issues, builtin_labels
 from polargpu.text.keywords import clean_terms
 from polargpu.text.sentiment import DEFAULT_MODEL
@@ -213,13 +214,18 @@ class Study(Settings):
         path = self._file.parent / pattern
         matches = glob.glob(str(pattern), root_dir=self._file.parent, recursive=True)
         paths = [path] if path.is_file() else [self._file.parent / match for match in sorted(matches)]
+        is_folder = path.is_dir()
+        if is_folder:
+            paths = [
+                file for file in sorted(path.iterdir()) if not file.name.startswith(".") and file.name != "_SUCCESS"
+            ]
         if not (paths := [path for path in paths if path.is_file()]):
             raise InputError(f"{self._file}, [{name}]: no file matches {path}. Mend path, or remove the table.")
         columns = {
             role: column for role, column in table if role not in InputTable.model_fields and isinstance(column, str)
         }
         needed = {*table.essential, *table.model_fields_set}
-        return Source(
+        source = Source(
             name,
             tuple(paths),
             required={role: column for role, column in columns.items() if role in needed},
@@ -227,6 +233,12 @@ class Study(Settings):
             encoding=table.encoding,
             decimal=table.decimal,
         )
+        if is_folder and name == "follows":
+            try:
+                _ = source.layouts
+            except InputError:  # not the parts of one edge list, so a file for each member
+                return replace(source, per_member=True)
+        return source
 
 
 def load_study(path: str | Path, *, scope: str | None = None) -> Study:

@@ -14,6 +14,7 @@ from polargpu.analysis.classifiers import naive_bayes
 from polargpu.numerics import association
 from polargpu.synthetic import generate
 from polargpu.text import features
+from polargpu.workflow.posts import TABLES
 from tests.helpers import append, assert_same_tables, edit, read_text_table
 
 
@@ -272,7 +273,7 @@ def run(study):
 
 def test_posts_alone_are_a_study(posted):
     results = run(posted)
-    assert set(results.tables) == {*polargpu.post_study.TABLES, "validation"}
+    assert set(results.tables) == {*TABLES, "validation"}
     assert_same_tables(polargpu.load(results.folder), results, 0)
     assert results.hashtags["tag"].iloc[[0, -1]].str[:4].tolist() == ["left", "righ"]
     assert results.validation.set_index(["score", "group"])["r"]["lean", "all"] > 0.95

@@ -88,7 +88,7 @@ def reader(request):
 )
 def test_ids_are_text(tmp_path, reader, ids):
     follows = follows_of(tmp_path, "a,b\n" + "".join(f"{id},m\n" for id in ids), device=reader)
-    assert follows.graph.users.tolist() == ids
+    assert sorted(follows.graph.users) == sorted(ids)
     assert follows.library == ("cudf" if reader == "cuda" else "pyarrow")
 
 

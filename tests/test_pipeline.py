@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import polargpu
-from polargpu.network_study import TABLES
 from polargpu.synthetic import bios
+from polargpu.workflow.network import TABLES
 from tests.helpers import append, assert_same_tables, degrees, edit, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]

@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from polargpu import InputError, backend, score_sentiment
 from polargpu.text import classifier
 from polargpu.text.bert import Bert
-from polargpu.text.sentiment import DEFAULT_MODEL, class_stars
+from polargpu.text.sentiment import DEFAULT_MODEL, SLAB_TEXTS, class_stars
 from polargpu.text.tokens import tokenize
 
 
@@ -40,6 +40,7 @@ def test_labels_equal_transformers(tiny_bert, device, monkeypatch):
     if device == "cuda" and "POLARGPU_REQUIRE_GPU" not in os.environ and backend.torch_problem():
         pytest.skip(backend.torch_problem())
     monkeypatch.setitem(classifier.BATCH_TOKENS, device, 200)
+    monkeypatch.setitem(SLAB_TEXTS, device, 70)
     texts = [*some_texts(), "", None, "🎉"]
     expected = their_stars(texts, tiny_bert)
     assert len(set(expected)) >= 3

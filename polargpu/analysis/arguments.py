@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas
 
 
 def finite_columns(values: Any, name: str) -> np.ndarray:
@@ -22,7 +23,7 @@ def not_finite(name: str) -> InputError:
 
 def columns(values: Any, name: str) -> np.ndarray:
     try:
-        array = np.asarray(values, dtype=np.float64)
+        array = np.asarray(as_pandas(values), dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold only numbers.") from None
     if array.ndim not in (1, 2) or not array.size:
@@ -37,7 +38,7 @@ def mask_for(positions: Any, mask: Any, name: str) -> np.ndarray:
         if not (mask.index.is_unique and positions.index.isin(mask.index).all()):
             raise InputError(f"{name} must have one value for each id in the index of positions.")
         mask = mask.reindex(positions.index)
-    values = np.asarray(mask)
+    values = np.asarray(as_pandas(mask))
     if values.shape != (len(positions),) or (
         values.dtype != bool and (pd.isna(values).any() or not np.isin(values, (0, 1)).all())
     ):

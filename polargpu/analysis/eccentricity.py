@@ -11,6 +11,7 @@ import pandas as pd
 from polargpu.analysis.arguments import finite_columns, mask_for
 from polargpu.backend import choose
 from polargpu.errors import InputError, require_choice
+from polargpu.io.frames import as_pandas
 from polargpu.numerics.binning import bin_labels, bin_users
 from polargpu.numerics.ragged import offsets_of
 
@@ -53,7 +54,9 @@ def eccentricity(
     >>> eccentricity(positions, {"near": ~far, "far": far}).table["label"].tolist()
     ['far', 'near']
     """
-    rows = {name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in labels.items()}
+    rows = {
+        name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in as_pandas(labels).items()
+    }
     return eccentricity_of_rows(positions, rows, method, min_bin_users, min_label_users, device)
 
 

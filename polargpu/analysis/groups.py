@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas
 from polargpu.text.dictionary import Issue, builtin_issues, builtin_labels
 from polargpu.text.groups import UNSCORED, find_mentions, form_groups, needs_sign
 from polargpu.text.keywords import find_terms
@@ -23,7 +24,7 @@ def issue_groups(bios: Any, *, sentiment: Any = None, issues: Mapping[str, Any] 
     >>> issue_groups(["Proud Democrat", "#Republican!", "Democrat turned Republican"])["party"].tolist()
     [-1, 1, 0]
     """
-    bios = pd.Series(bios)
+    bios = pd.Series(as_pandas(bios))
     try:
         chosen = builtin_issues() if issues is None else {k: Issue.model_validate(v) for k, v in issues.items()}
     except ValidationError as error:
@@ -40,6 +41,7 @@ def issue_groups(bios: Any, *, sentiment: Any = None, issues: Mapping[str, Any] 
 
 def stars_for(bios: pd.Series, sentiment: Any) -> np.ndarray:
     """A caller's scores in the order of the bios."""
+    sentiment = as_pandas(sentiment)
     scores = sentiment.reindex(bios.index) if isinstance(sentiment, pd.Series) else pd.Series(sentiment)
     if len(scores) != len(bios) or not scores.dropna().isin(range(1, 6)).all():
         raise InputError("sentiment must hold a whole number from 1 to 5, or nothing, for each bio.")
@@ -48,7 +50,7 @@ def stars_for(bios: pd.Series, sentiment: Any) -> np.ndarray:
 
 def match_labels(bios: Any, labels: Sequence[str] | None = None) -> pd.DataFrame:
     """One boolean column per label, true where the bio holds it as whole words."""
-    bios, labels = pd.Series(bios), builtin_labels() if labels is None else list(labels)
+    bios, labels = pd.Series(as_pandas(bios)), builtin_labels() if labels is None else list(labels)
     matches = np.zeros((len(labels), len(bios)), dtype=bool)
     for match, rows in zip(matches, find_terms(tokenize(bios), [[label] for label in labels]), strict=True):
         match[rows] = True

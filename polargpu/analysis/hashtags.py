@@ -11,6 +11,7 @@ from polargpu.analysis.usage import Usage, tag_usage
 from polargpu.backend import thread_stream
 from polargpu.errors import InputError, require_choice
 from polargpu.io import tables
+from polargpu.io.frames import as_pandas
 from polargpu.io.posts import Reading, posts_from_frame
 from polargpu.io.profiles import read_profiles
 from polargpu.numerics import association
@@ -79,6 +80,7 @@ def polar_scores(
     >>> polar_scores(posts, pd.Series(list("DDRR"), list("abcd"))).tags["score"].to_dict()
     {'aca': -4.0, 'jobs': 0.0, 'tcot': 4.0}
     """
+    members = as_pandas(members)
     listed = members.rename("party").to_frame() if isinstance(members, pd.Series) else members
     listed = listed if "id" in listed else listed.rename_axis("id").reset_index()
     listed = listed.filter(["id", "party", "person", "name", "chamber", "benchmark"])

@@ -9,6 +9,7 @@ import pandas as pd
 from polargpu.analysis.arguments import columns, not_finite
 from polargpu.backend import choose
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas
 from polargpu.numerics.der import der_index
 
 
@@ -22,7 +23,7 @@ def der(x: Any, *, alpha: float = 0.5, device: str = "auto") -> Any:
     0.33
     """
     indices = _measure(x, alpha, device, with_error=False)[0]
-    return float(indices[0]) if np.ndim(x) == 1 else indices
+    return float(indices[0]) if np.ndim(as_pandas(x)) == 1 else indices
 
 
 def polarization(
@@ -37,7 +38,7 @@ def polarization(
     `groups` gives, by column, the row numbers or masks of its negative and positive users. The label
     spread is the distance between their means.
     """
-    scores = pd.DataFrame(scores)
+    scores = pd.DataFrame(as_pandas(scores))
     index, error, sd = _measure(scores, alpha, device, with_error=True)
     table = pd.DataFrame(
         {

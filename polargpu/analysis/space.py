@@ -11,18 +11,24 @@ from polargpu.analysis.sample import largest_component
 from polargpu.backend import choose
 from polargpu.errors import InputError, require_choice
 from polargpu.io.graph import as_graph
+from polargpu.limits import MAX_DIMENSIONS
 from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.correspondence import Cloud, Table
 from polargpu.numerics.gram import gram_seconds
 from polargpu.numerics.svd import block_width
 
-MAX_DIMENSIONS = 100
 THIN_GRAPH_REGULARIZATION = 0.25
 _MAX_GRAM_SIDE = 20_000
 
 
 def axis_names(dimensions: int) -> list[str]:
     return [f"dim{k}" for k in range(1, dimensions + 1)]
+
+
+def along(positions: pd.DataFrame, normals: pd.DataFrame) -> pd.DataFrame:
+    """The positions, followed by their projection on each direction."""
+    lines = np.vstack([np.eye(positions.shape[1]), normals.to_numpy()])
+    return pd.DataFrame((lines @ positions.to_numpy().T).T, positions.index, [*positions, *normals.index], copy=False)
 
 
 @dataclass(frozen=True)
@@ -176,10 +182,10 @@ def require_solver(solver: str, shape: tuple[int, int]) -> None:
 
 
 def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
-    """The Gram matrix costs the sum of squared degrees; iterating costs a few dozen passes over the edges."""
+    """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
     if matrix.backend.cuda or matrix.shape[1] > _MAX_GRAM_SIDE:
         return "randomized"
-    iterating = 0.05 + 1e-9 * matrix.host.nnz * (12 + 2 * count) * (2.2 + 0.14 * block_width(count, matrix.backend))
+    iterating = 0.05 + 1e-9 * matrix.host.nnz * (6 + 2 * count) * (1.8 + 0.12 * block_width(count, matrix.backend))
     return "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1]) < iterating else "randomized"
 
 

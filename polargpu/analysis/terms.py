@@ -11,7 +11,9 @@ from polargpu.analysis.groups import stars_for
 from polargpu.analysis.space import axis_names
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
-from polargpu.numerics.ragged import without_repeats
+from polargpu.io.frames import as_pandas
+from polargpu.numerics.factorize import factorize
+from polargpu.numerics.ragged import offsets_of, without_repeats
 from polargpu.text.phrases import find_candidates
 from polargpu.text.tokens import Tokens, tokenize
 
@@ -38,7 +40,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class _Uses:
+class TermUses:
     """The distinct (term, user) pairs of terms of one length, sorted."""
 
     words: int
@@ -56,27 +58,34 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
     With a `sentiment` from 1 to 5 for every bio, as many signed terms follow: "liberal" in negative bios
     (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms.
     """
-    bios = pd.Series(bios)
+    bios = pd.Series(as_pandas(bios))
     stars = None if sentiment is None else stars_for(bios, sentiment)
     if isinstance(positions, pd.DataFrame) and not isinstance(bios.index, pd.RangeIndex):
         positions = positions.reindex(bios.index)
     if len(positions) != len(bios):
         raise InputError(f"There are {len(bios):,} bios and {len(positions):,} positions. Give one of each per user.")
-    return terms_of_tokens(tokenize(bios), finite_columns(positions, "positions"), stars, top, min_users)
+    tokens = tokenize(bios)
+    return rank_terms(tokens, count_terms(tokens), finite_columns(positions, "positions"), stars, top, min_users)
 
 
-def terms_of_tokens(tokens: Tokens, positions: np.ndarray, stars: np.ndarray | None, top: int, least: int) -> Terms:
+def count_terms(tokens: Tokens) -> list[TermUses]:
+    """The part of the work that needs no sentiment."""
     found = find_candidates(tokens)
     user_of_token = np.repeat(np.arange(len(tokens), dtype=np.int32), tokens.lengths)
-    kinds = thread_map(
+    return thread_map(
         lambda kind: _uses(tokens, found.lemmas, user_of_token, *kind), [(1, found.single), (2, found.double)]
     )
+
+
+def rank_terms(
+    tokens: Tokens, kinds: list[TermUses], positions: np.ndarray, stars: np.ndarray | None, top: int, least: int
+) -> Terms:
     lists = [{"any": None}]
     if stars is not None and stars[tokens.lengths > 0].all():
         lists.append({sign: np.isin(stars, values) for sign, values in _SIGNS.items()})  # type: ignore[misc]
     ranked = []
     for signs in lists:
-        table = pd.concat([_candidates(kinds, sign, writers, least) for sign, writers in signs.items()])
+        table = pd.concat(thread_map(lambda item: _candidates(kinds, *item, least), signs.items()))
         ranked.append(table.nlargest(top, "c_value", keep="all"))
     names = _written_forms(tokens, kinds, pd.concat(ranked))
     ranked = [
@@ -97,32 +106,35 @@ def terms_of_tokens(tokens: Tokens, positions: np.ndarray, stars: np.ndarray | N
     return Terms(table.join(pd.DataFrame(moments, columns=columns)), rows)
 
 
-def _uses(tokens: Tokens, lemmas: np.ndarray, user_of_token: np.ndarray, words: int, ends: np.ndarray) -> _Uses:
+def _uses(tokens: Tokens, lemmas: np.ndarray, user_of_token: np.ndarray, words: int, ends: np.ndarray) -> TermUses:
     if words == 1:
         term, parts = lemmas[tokens.ids[ends]], np.arange(len(lemmas))[None]
     else:
-        term, pairs = pd.factorize(lemmas[tokens.ids[ends - 1]] << 32 | lemmas[tokens.ids[ends]])
+        term, pairs = factorize(lemmas[tokens.ids[ends - 1]] << 32 | lemmas[tokens.ids[ends]])
         parts = np.stack([pairs >> 32, pairs & 0xFFFFFFFF])
-    keys = term << 32 | user_of_token[ends]
+    keys = term.astype(np.int64) << 32 | user_of_token[ends]
     keys.sort()
     keys = without_repeats(keys)
     terms = (keys >> 32).astype(np.int32)
-    bounds = np.searchsorted(terms, np.arange(parts.shape[1] + 1, dtype=np.int32))
-    return _Uses(words, ends, term.astype(np.int32), terms, keys.astype(np.int32), parts, bounds)
+    bounds = offsets_of(np.bincount(terms, minlength=parts.shape[1]))
+    return TermUses(words, ends, term.astype(np.int32), terms, keys.astype(np.int32), parts, bounds)
 
 
-def _candidates(kinds: list[_Uses], sign: str, writers: np.ndarray | None, least: int) -> pd.DataFrame:
+def _candidates(kinds: list[TermUses], sign: str, writers: np.ndarray | None, least: int) -> pd.DataFrame:
     singles, doubles = (
         np.diff(uses.bounds)
         if writers is None
         else np.bincount(uses.terms[writers[uses.users]], minlength=len(uses.bounds) - 1)
         for uses in kinds
     )
-    first, second = kinds[1].parts
-    # A doubled word, as in "bora bora", is one longer term and not two.
-    holders, sizes = np.concatenate([first, second]), np.concatenate([doubles, doubles * (first != second)])
-    longer = np.bincount(holders[sizes > 0], minlength=len(singles))
-    nested = np.bincount(holders, sizes, len(singles)) / longer.clip(1)
+    present = np.flatnonzero(doubles)
+    (first, second), sizes = kinds[1].parts.take(present, axis=1), doubles[present]
+    apart = first != second  # a doubled word, as in "bora bora", is one longer term and not two
+
+    def per_word(values: np.ndarray) -> np.ndarray:
+        return np.bincount(first, values, len(singles)) + np.bincount(second, values * apart, len(singles))
+
+    nested = per_word(sizes) / per_word(np.ones(len(sizes))).clip(1)
     parts = []
     for words, users, value in ((1, singles, singles - nested), (2, doubles, np.log2(3) * doubles)):
         common = np.flatnonzero((users >= least) & (value > 0))
@@ -131,10 +143,10 @@ def _candidates(kinds: list[_Uses], sign: str, writers: np.ndarray | None, least
     return pd.concat(parts)
 
 
-def _written_forms(tokens: Tokens, kinds: list[_Uses], chosen: pd.DataFrame) -> dict[tuple[int, int], str]:
+def _written_forms(tokens: Tokens, kinds: list[TermUses], chosen: pd.DataFrame) -> dict[tuple[int, int], str]:
     """The commonest spelling of each chosen term; of equally common ones, the first in the alphabet."""
 
-    def spellings(uses: _Uses) -> pd.DataFrame:
+    def spellings(uses: TermUses) -> pd.DataFrame:
         wanted = np.zeros(len(uses.bounds), dtype=bool)
         wanted[chosen["number"][chosen["words"] == uses.words]] = True
         picked = np.flatnonzero(wanted[uses.term_of_use])

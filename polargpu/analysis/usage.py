@@ -66,7 +66,7 @@ def tag_usage(
     exact_ids: bool,
 ) -> Usage:
     """`members` is indexed by account. The options are those of `polar_scores`."""
-    people, person_of_author = _people(posts.authors.ids, members, score_unlisted, exact_ids)
+    people, person_of_author = _people(posts.authors.names, members, score_unlisted, exact_ids)
     person = np.append(person_of_author, -1).astype(np.int32)[posts.authors.codes]
     excluded = posts.dropped | {"author not in the members": int(((person < 0) & (posts.authors.codes >= 0)).sum())}
     if start is not None or end is not None:

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from polargpu.backend import Backend, thread_map
+from polargpu.backend import Backend, thread_map, thread_stream
 from polargpu.errors import InputError
 from polargpu.io import ids, tables
-from polargpu.io.graph import Graph, edge_matrix
+from polargpu.io.graph import Graph, edge_matrix, require_size
+from polargpu.io.layout import Layout
 from polargpu.io.numbers import numbers
 
 _ENDS = ("source", "target")
@@ -34,6 +35,7 @@ def read_follows(source: tables.Source, exact_ids: bool, backend: Backend) -> Fo
     (users, joined_users), (members, joined_members) = thread_map(
         lambda end: ids.tidy(raw.pop(end), exact_ids, partial(rows.place, role=end)), _ENDS
     )
+    require_size((len(users.ids), len(members.ids)), source.where)
     weights = numbers(rows, "weight", low=0) if source.has("weight") else None
     whole = (users.codes >= 0) & (members.codes >= 0)
     filled = int(np.count_nonzero((users.codes >= 0) | (members.codes >= 0)))
@@ -48,7 +50,7 @@ def read_follows(source: tables.Source, exact_ids: bool, backend: Backend) -> Fo
     )
     if not matrix.nnz:
         raise InputError(f"{source.where} holds no edges. It needs one row for each follower and target.")
-    graph = Graph(matrix, pd.Index(users.ids, dtype="str"), pd.Index(members.ids, dtype="str"))
+    graph = Graph(matrix, pd.Index(users.names, dtype="str"), pd.Index(members.names, dtype="str"))
     return Follows(
         graph.without_isolates(),
         rows=filled,
@@ -59,8 +61,13 @@ def read_follows(source: tables.Source, exact_ids: bool, backend: Backend) -> Fo
 
 
 def _encode_with_arrow(source: tables.Source) -> tuple[tables.Rows, dict[str, ids.Coded]]:
-    rows = tables.read(source)
-    # The text of the ids is the largest thing a run holds, so it is let go as soon as it has codes.
+    def compact(part: tables.Rows) -> tables.Rows:
+        """The text of the ids would be the largest thing that a run holds."""
+        part.columns["source"] = ids.as_integers(part.columns["source"])
+        part.columns["target"] = part.columns["target"].dictionary_encode()
+        return part
+
+    rows = tables.join(thread_stream(compact, tables.stream(source)))
     coded = dict(zip(_ENDS, thread_map(lambda end: ids.encode(rows.columns.pop(end)), _ENDS), strict=True))
     pa.default_memory_pool().release_unused()
     return rows, coded
@@ -88,14 +95,20 @@ def _encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, di
     return tables.Rows(source, weights, spans), coded
 
 
-def _read_with_cudf(cudf: Any, source: tables.Source, layout: tables.Layout) -> Any:
-    if layout.delimiter is None:
-        names = {role: layout.header[index] for role, index in layout.columns.items()}
+def _read_with_cudf(cudf: Any, source: tables.Source, layout: Layout) -> Any:
+    if source.per_member:
+        return None
+    if layout.kind == "parquet":
+        names = layout.names
         frame = cudf.read_parquet(str(layout.path), columns=list(names.values()), use_pandas_metadata=False)
         return cudf.DataFrame(
             {role: frame[name].astype("str") if role in _ENDS else frame[name] for role, name in names.items()}
         )
-    plain = layout.path.suffix.lower() in (".csv", ".tsv", ".txt") and not layout.header_line
+    plain = (
+        layout.path.suffix.lower() in (".csv", ".tsv", ".txt")
+        and layout.kind == "delimited"
+        and layout.skipped_lines == 1
+    )
     if not plain or layout.empty or codecs.lookup(source.encoding).name != "utf-8":
         return None
     # cuDF pads short rows and cuts long ones in silence. A spare column catches the long ones.

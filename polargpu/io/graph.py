@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas
+from polargpu.limits import require_at_most
 from polargpu.numerics.ragged import without_repeats
 
 
@@ -70,11 +72,13 @@ def as_graph(follows: Any) -> Graph:
     """From an edge DataFrame, or a sparse matrix or 2-D array with users as rows."""
     if isinstance(follows, Graph):
         return follows
+    follows = as_pandas(follows)
     if isinstance(follows, pd.DataFrame):
         return _from_edges(follows)
     values = follows if sparse.issparse(follows) else np.asarray(follows)
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError("follows must be an edge DataFrame, a sparse matrix or a 2-D array of numbers.")
+    require_size(values.shape, "follows")
     matrix = sparse.csr_array(values)
     smallest = _smallest_weight(matrix.data)
     if smallest == 0 or not matrix.has_canonical_format:
@@ -82,6 +86,11 @@ def as_graph(follows: Any) -> Graph:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return Graph(matrix, pd.RangeIndex(matrix.shape[0]), pd.RangeIndex(matrix.shape[1]))
+
+
+def require_size(shape: tuple[int, ...], where: str) -> None:
+    require_at_most("users", shape[0], where)
+    require_at_most("members", shape[1], where, "Check that followers and members are not swapped")
 
 
 def _smallest_weight(weights: np.ndarray) -> float:
@@ -115,6 +124,7 @@ def _from_edges(edges: pd.DataFrame) -> Graph:
             raise InputError(f"Column {name!r} has no id in row {(codes < 0).argmax()}. Drop such rows.")
         coded.append((codes, ids))
     (users, user_ids), (members, member_ids) = coded
+    require_size((len(user_ids), len(member_ids)), "follows")
     weights = None
     if "weight" in edges and named:
         weights = pd.to_numeric(edges["weight"], errors="coerce").to_numpy(np.float64, na_value=np.nan)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.io.tables import first_true
+from polargpu.numerics.factorize import factorize
 
 _FROM_A_FLOAT = r"^(?:\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+|\d+\.0)$"
 
@@ -19,34 +20,37 @@ class Coded:
     """A column of ids as positions in a list of distinct ones; -1 is a blank."""
 
     codes: np.ndarray
-    ids: pa.Array
+    ids: pa.Array  # text, or integers where they spell the same
+
+    @property
+    def names(self) -> pa.Array:
+        return self.ids.cast(pa.large_string())
 
 
 def encode(column: pa.ChunkedArray) -> Coded:
     """Each distinct spelling gets a code."""
-    coded = pc.dictionary_encode(_as_integers(column))
+    column = as_integers(column)
+    if column.type == pa.int64() and not column.null_count and (pc.min(column).as_py() or 0) > 0:
+        codes, distinct = factorize(column.to_numpy())
+        return Coded(codes, pa.array(distinct))
+    coded = column.unify_dictionaries() if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
     if not coded.num_chunks:
         return Coded(np.zeros(0, dtype=np.int32), pa.array([], pa.large_string()))
     codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in coded.chunks])
     return Coded(codes, coded.chunks[-1].dictionary.cast(pa.large_string()))
 
 
-def _as_integers(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Integers hash several times faster than text. Used only where they spell the same ids."""
-
-    def convert(chunk: pa.Array) -> pa.Array:
-        integers = chunk.cast(pa.int64())
-        if (pc.min(chunk).as_py() or "1") < "1":  # a leading zero or sign sorts before "1"
-            raise pa.ArrowInvalid
-        return integers
-
-    if pa.types.is_integer(column.type):
-        return column
+def as_integers(ids: Any) -> Any:
+    """Integers, where they spell the very same ids, since they hash and sort several times faster than text."""
+    if not (pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type)):
+        return ids
     try:
-        column.slice(0, 100).cast(pa.int64())
-        return pa.chunked_array(thread_map(convert, column.chunks), pa.int64())
+        ids.slice(0, 10).cast(pa.int64())
+        integers = ids.cast(pa.int64())
     except pa.ArrowInvalid:
-        return column
+        return ids
+    padded = any(pc.any(pc.starts_with(ids, start)).as_py() for start in "0+") or (pc.min(integers).as_py() or 0) < 1
+    return ids if padded else integers
 
 
 def keys(ids: pa.Array, exact: bool) -> pa.Array:
@@ -55,10 +59,16 @@ def keys(ids: pa.Array, exact: bool) -> pa.Array:
 
 
 def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, int]:
-    """Joins the spellings of one id and sorts the ids, so that row order cannot matter.
+    """Joins the spellings of one id, and sorts the ids so that row order cannot matter.
 
-    Also returns how many spellings were joined to another.
+    Numbers sort by value, before all other ids. Also returns how many spellings were joined to another.
     """
+    recode = np.full(len(raw.ids) + 1, -1, dtype=np.int32)  # the last entry keeps -1 as it is
+    if (numbers := as_integers(raw.ids)).type == pa.int64():
+        order = np.argsort(numbers.to_numpy(), kind="stable")
+        recode[order] = np.arange(len(order))
+        return Coded(recode[raw.codes], numbers.take(order)), 0
+
     spellings = pc.utf8_trim_whitespace(raw.ids)
     if (damaged := first_true(pc.match_substring_regex(spellings, _FROM_A_FLOAT))) is not None:
         raise InputError(
@@ -66,11 +76,15 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
             "as a floating-point number, which loses the digits of long ids. Export the ids again as text."
         )
     key = keys(spellings, exact)
-    order = pc.sort_indices(pa.table({"k": key, "s": spellings}), [("k", "ascending"), ("s", "ascending")])
+    columns = {
+        "digits": pc.if_else(pc.ascii_is_decimal(key), pc.binary_length(key), 1 << 30),
+        "key": key,
+        "as": spellings,
+    }
+    order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns])
     order = order.filter(pc.not_equal(key, "").take(order))
     key, spellings = key.take(order), spellings.take(order)
     firsts = _changes(key)
-    recode = np.full(len(raw.ids) + 1, -1, dtype=np.int32)  # the last entry keeps -1 as it is
     recode[order.to_numpy()] = np.cumsum(firsts) - 1
     joined = int(_changes(spellings).sum() - firsts.sum())
     return Coded(recode[raw.codes], spellings.filter(firsts)), joined
@@ -84,4 +98,10 @@ def _changes(values: pa.Array) -> np.ndarray:
 
 def lookup(ids: pa.Array, table: pa.Array, exact: bool) -> np.ndarray:
     """The position of each id in `table`, or -1."""
-    return pc.index_in(keys(ids, exact), value_set=keys(table, exact)).fill_null(-1).to_numpy()
+    pair = [as_integers(side) for side in (ids, table)]
+    if not all(pa.types.is_integer(side.type) for side in pair):
+        pair = [keys(side.cast(pa.large_string()), exact) for side in (ids, table)]
+    elif len(table) and (np.diff(known := pair[1].to_numpy()) > 0).all():  # as `tidy` leaves them
+        places = known.searchsorted(sought := pair[0].to_numpy()).clip(max=len(known) - 1)
+        return np.where(known[places] == sought, places, -1)
+    return pc.index_in(pair[0], value_set=pair[1]).fill_null(-1).to_numpy()

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from polargpu.backend import thread_stream
 from polargpu.errors import InputError, require_choice
 from polargpu.io import ids, tables, times
+from polargpu.io.frames import as_pandas
+from polargpu.io.layout import opened
 from polargpu.text import features
 
 _FRAME_ROWS = 50_000
@@ -40,7 +42,7 @@ class Posts:
 
 
 def read_posts(source: tables.Source, reading: Reading) -> Posts:
-    if source.paths[0].suffix == ".tags":
+    if source.layouts[0].kind == "tags":
         return _read_tag_counts(source, reading)
     # Without ids, a repeat is recognised only when files may overlap and the time is known too.
     by_text = len(source.paths) > 1 and source.has("time") and not source.has("id")
@@ -48,6 +50,7 @@ def read_posts(source: tables.Source, reading: Reading) -> Posts:
 
 
 def posts_from_frame(frame: Any, reading: Reading) -> Posts:
+    frame = as_pandas(frame)
     if not (isinstance(frame, pd.DataFrame) and {"author", "text"} <= set(frame)):
         raise InputError("posts must be a DataFrame with the columns author and text, and may have time and id.")
     rows = tables.from_frame("posts", frame.filter(["author", "text", "time", "id"]))
@@ -99,7 +102,7 @@ def _repeats(posts: ids.Coded, authors: ids.Coded, seconds: np.ndarray | None) -
     """Rows with an earlier row's id, author and time. The id alone might only number a file's rows."""
     if len(posts.ids) == len(posts.codes):
         return np.zeros(0, dtype=np.int64)
-    named = np.append(pc.not_equal(posts.ids, "").to_numpy(zero_copy_only=False), False)
+    named = np.append(pc.not_equal(posts.names, "").to_numpy(zero_copy_only=False), False)
     shared = np.append(np.bincount(posts.codes + 1, minlength=len(named))[1:] > 1, False)
     rows = np.flatnonzero((named & shared)[posts.codes] & (authors.codes >= 0))
     keys = pd.DataFrame({"id": posts.codes[rows], "author": authors.codes[rows]})
@@ -113,8 +116,8 @@ def _read_tag_counts(source: tables.Source, reading: Reading) -> Posts:
     handles: list[str] = []
     places, posts, tags, counts = [], [], [], []
     for path in source.paths:
-        with tables.explained(source, path):
-            lines = path.read_text(source.encoding).removeprefix("\ufeff").split("\n")
+        with tables.explained(source, path), opened(path) as stream:
+            lines = stream.read().decode(source.encoding).removeprefix("\ufeff").split("\n")
         for number, (handle, *pairs) in ((n, line.split()) for n, line in enumerate(lines, 1) if line.strip()):
             for pair in pairs:
                 if not (match := re.fullmatch(r"(.+):(\d{1,9})", pair)):

@@ -15,6 +15,7 @@ from polargpu.io.numbers import numbers
 _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "benchmark": {},
     "value": {},
+    "congress": {"whole": True},
     "followers": {"whole": True, "low": 0},
     "posts": {"whole": True, "low": 0},
     "sentiment": {"whole": True, "low": 1, "high": 5},
@@ -23,6 +24,7 @@ _US_PARTIES = {
     **dict.fromkeys(["d", "dem", "democrat", "democrats", "democratic", "democratic party"], "D"),
     **dict.fromkeys(["r", "rep", "gop", "republican", "republicans", "republican party"], "R"),
 }
+_VOTEVIEW_PARTIES = {"100": "D", "200": "R", "328": "I"}
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,17 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     }
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(coded.codes)), copy=False)
     if "party" in frame:
+        if source.layouts[0].names["party"].lower() == "party_code":
+            frame["party"] = frame["party"].str.removesuffix(".0").replace(_VOTEVIEW_PARTIES)
         frame["party"] = _one_spelling(frame["party"].map(party_name))
     if "chamber" in frame:
         frame["chamber"] = _one_spelling(frame["chamber"])
 
     named = np.flatnonzero(coded.codes >= 0)
+    if "congress" in frame:  # Voteview has a row for each Congress and chamber, and the latest counts
+        congress = frame.pop("congress").fillna(0).to_numpy()[named]
+        named = named[congress == pd.Series(congress).groupby(coded.codes[named]).transform("max")]
+        last_wins = True
     last = np.zeros(len(coded.ids), dtype=np.int64)
     np.maximum.at(last, coded.codes[named], named)
     earlier = named[last[coded.codes[named]] != named]
@@ -62,13 +70,13 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     if (conflicts := differ & respelled if last_wins else differ).any():
         which = int(conflicts.argmax())
         raise InputError(
-            f"{rows.place(int(later[which]), 'id')}: the id {raw.ids[raw.codes[later[which]]].as_py()!r} "
+            f"{rows.place(int(later[which]), 'id')}: the id {raw.names[raw.codes[later[which]]].as_py()!r} "
             f"has other values in an earlier row. Keep one of the two"
             + (", or set exact_ids = true if case tells ids apart." if respelled[which] else ".")
         )
     unnamed = frame[coded.codes < 0]
     return Profiles(
-        frame.take(last).set_axis(pd.Index(coded.ids, dtype="str", name="id")),
+        frame.take(last).set_axis(pd.Index(coded.names, dtype="str", name="id")),
         blank_ids=int((unnamed.notna() & unnamed.ne("")).any(axis=1).sum()),
         superseded=int(differ.sum()),
     )

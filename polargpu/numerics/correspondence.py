@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from polargpu.backend import Array
 from polargpu.numerics.blocks import RowBlocks
@@ -71,7 +72,8 @@ class Table:
             def times_gram(x: Array) -> Array:
                 return scale * self.matrix.gram_times(self._row_weights, scale * x) + left @ (right.T @ x)
 
-            values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
+            with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and slow the sparse products
+                values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
         values, standard = backend.to_host(values), backend.to_host(vectors * scale) * np.sqrt(self.total)
         real = values > _ZERO_INERTIA
         return np.sqrt(values[real]), standard[:, real]

@@ -18,11 +18,19 @@ def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error
     count, n = samples.shape
     step = max(1, _GPU_BATCH // n) if backend.cuda else 1
 
-    def measure(first: int) -> np.ndarray:
-        rows = backend.xp.ascontiguousarray(backend.xp.asarray(samples[first : first + step]))
-        return backend.to_host(_measure(rows, alpha, backend, with_error))
+    def measure(rows: np.ndarray) -> np.ndarray:
+        try:
+            return backend.to_host(
+                _measure(backend.xp.ascontiguousarray(backend.xp.asarray(rows)), alpha, backend, with_error)
+            )
+        except MemoryError:  # CuPy's OutOfMemoryError is one
+            if len(rows) == 1:
+                raise
+        return np.concatenate([measure(half) for half in np.array_split(rows, 2)], axis=1)
 
-    return np.concatenate(backend.map(measure, range(0, count, step)), axis=1)
+    return np.concatenate(
+        backend.map(measure, [samples[first : first + step] for first in range(0, count, step)]), axis=1
+    )
 
 
 def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:

@@ -80,7 +80,7 @@ def gram_seconds(degrees: np.ndarray, columns: int) -> float:
     counts = np.bincount(degrees)
     sizes = np.arange(len(counts))
     per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 1.0 * sizes**2)
-    return 1e-9 * (counts @ per_row + 0.1 * columns**3)
+    return 1e-9 * float(counts @ per_row + 0.1 * columns**3)
 
 
 @lru_cache(maxsize=4)

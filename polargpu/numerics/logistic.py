@@ -1,5 +1,6 @@
 """Logistic regression (L2, C = 1, free intercept) and the uncertainty of what it finds."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import expit, logit
 from polargpu.backend import Backend
 
 _Z = 1.959963984540054  # two-sided 95%
+_FITTING = threading.Lock()  # scikit-learn changes the warning filters, which all threads share
 _CONE_DRAWS = 20_000
 _MAX_NEWTON_STEPS = 50
 
@@ -41,7 +43,8 @@ def fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend) -> 
         from sklearn.linear_model import LogisticRegression
 
         model = LogisticRegression(solver="newton-cholesky", tol=1e-6)
-    model.fit(x, y.astype(np.float64), sample_weight=weights)
+    with _FITTING:
+        model.fit(x, y.astype(np.float64), sample_weight=weights)
     return settle(np.append(model.coef_, model.intercept_), x, y, weights)
 
 

@@ -19,8 +19,8 @@ def exact_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array, 
 
 
 def block_width(count: int, backend: Backend) -> int:
-    """A wider block saves passes, and costs little more per pass: on a GPU, up to a warp's 32."""
-    return max(count + 4, 32 if backend.cuda else 8)
+    """A block as wide as `count` finds repeated values. A GPU pays little more for a wider one."""
+    return max(count + 1, 16 * backend.cuda)
 
 
 def randomized_eigenpairs(

@@ -9,7 +9,6 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from polargpu.errors import first_line
 from polargpu.findings import findings
 from polargpu.report import exhibits
 from polargpu.report.exhibits import Groupings
@@ -53,14 +52,14 @@ def write_report(results: Results, groupings: Groupings, folder: Path, painter: 
     listings = [listing for listing in _listings(results) if len(listing.table)]
     data = {"view": exhibits.view_data(results) if network else None, "tags": _tags(results) if posts else None}
     figures = []
-    for exhibit, image in painted:
-        error = image.exception()
-        if isinstance(error, OSError | MemoryError):
-            raise error
-        if error:  # one figure that will not draw must not cost hours of results
-            results.record["notes"].append(f"The figure {exhibit.name} could not be drawn: {first_line(error)}.")
+    for exhibit, future in painted:
+        image = future.result()
+        if isinstance(image, OSError):
+            raise image
+        if isinstance(image, Exception):  # one figure that will not draw must not cost hours of results
+            results.record["notes"].append(f"The figure {exhibit.name} could not be drawn: {image}.")
         else:
-            figures.append((exhibit, base64.b64encode(image.result()).decode()))
+            figures.append((exhibit, base64.b64encode(image).decode()))
     filled = {listing.section for listing in listings} | {exhibit.section for exhibit, _ in figures}
     assets = files("polargpu.report")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

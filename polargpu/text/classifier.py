@@ -1,8 +1,9 @@
 """Runs a five-class text classifier over many texts, in batches of equal length."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from polargpu.text.bert import Bert, is_plain_bert
 from polargpu.text.tokens import Tokens
 
 Forward = Callable[[list[torch.Tensor]], torch.Tensor]
-Report = Callable[[float, float], None]
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 1 << 17}
 # A draft whose two best logits are closer than this is redone in float32 (docs/methods.md).
@@ -23,13 +23,58 @@ CLOSE_CALL = {torch.float16: 0.01, torch.bfloat16: 0.05}
 _WORDS_PER_CALL = 1000
 
 
-def classify(tokens: Tokens, name: str, device: str, report: Report) -> np.ndarray:
-    """Each text's most likely class. `report` hears the work done and the work in all."""
-    tokenizer, model = load(name)
-    longest = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514))
-    ids, offsets = word_pieces(tokens, tokenizer, longest)
-    with torch.inference_mode():
-        return best_classes(model.to(device), ids, offsets, report)
+class Classifier:
+    """A loaded model. Threads may share it: one tokenises while another's texts are on the device."""
+
+    def __init__(self, name: str, device: str) -> None:
+        self.tokenizer, model = load(name)
+        self.model, self.budget = model.to(device).requires_grad_(False), BATCH_TOKENS[device]
+        self.longest = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514))
+        self.precision = draft_precision(device) if is_plain_bert(model) else None
+        self.draft = self.precision and Bert(model, self.precision)
+        self.exact: Forward = Bert(model, torch.float32) if is_plain_bert(model) else self._own_forward
+        self._tokenising, self._computing = threading.Lock(), threading.Lock()
+
+    def __call__(self, tokens: Tokens) -> np.ndarray:
+        """Each text's most likely class.
+
+        It drafts in 16 bits and redoes the close calls in float32, so that every device gives one answer.
+        """
+        with self._tokenising:
+            ids, offsets = word_pieces(tokens, self.tokenizer, self.longest)
+        classes, rows = np.zeros(len(tokens), dtype=np.int64), np.arange(len(tokens))
+        with self._computing, torch.inference_mode():
+            if self.draft and self.precision:
+                logits = self._logits(self.draft, ids, offsets, rows)
+                classes, ranked = logits.argmax(axis=1), np.sort(logits, axis=1)
+                clear = np.isfinite(logits).all(axis=1)
+                clear[clear] = ranked[clear, -1] - ranked[clear, -2] >= CLOSE_CALL[self.precision]
+                rows = rows[~clear]
+            if len(rows):
+                classes[rows] = self._logits(self.exact, ids, offsets, rows).argmax(axis=1)
+        return classes
+
+    def _own_forward(self, runs: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([self.model(input_ids=run.long()).logits for run in runs])
+
+    def _logits(self, forward: Forward, ids: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        lengths, outputs = np.diff(offsets), []
+        order = np.argsort(lengths[rows], kind="stable")
+        rows = rows[order]
+        ends, done = np.cumsum(lengths[rows]), 0
+        while done < len(rows):
+            used = ends[done - 1] if done else 0
+            batch = rows[done : max(done + 1, np.searchsorted(ends, used + self.budget, side="right"))]
+            runs = np.split(batch, np.flatnonzero(np.diff(lengths[batch])) + 1)
+            try:
+                pieces = [ids[offsets[run, None] + np.arange(lengths[run[0]])] for run in runs]
+                outputs.append(forward([_upload(run, self.model.device) for run in pieces]))
+                done += len(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise MemoryError("The GPU has too little free memory for the sentiment model.") from None
+                self.budget = int(lengths[batch].sum()) // 2
+        return torch.cat(outputs).cpu().numpy()[np.argsort(order)]
 
 
 def load(name: str) -> tuple[Any, Any]:
@@ -104,47 +149,6 @@ def draft_precision(device: str) -> torch.dtype | None:
         return torch.float16
     abilities = torch.cpu.get_capabilities()
     return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None
-
-
-def best_classes(model: Any, ids: np.ndarray, offsets: np.ndarray, report: Report) -> np.ndarray:
-    """Drafts in 16 bits and redoes the close calls in float32, so that every device gives one answer."""
-    device, lengths = model.device, np.diff(offsets)
-    classes, rows = np.zeros(len(lengths), dtype=np.int64), np.arange(len(lengths))
-    done, total = 0.0, float(lengths.sum())
-
-    def logits_of(forward: Forward, rows: np.ndarray, cost: float) -> np.ndarray:
-        nonlocal done
-        order, outputs = [], []
-        for batch in batches(rows, lengths, BATCH_TOKENS[device.type]):
-            runs = [ids[offsets[run, None] + np.arange(lengths[run[0]])] for run in batch]
-            outputs.append(forward([_upload(run, device) for run in runs]))
-            order += batch
-            done += cost * sum(run.size for run in runs)
-            report(done, total)
-        return torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(order))]
-
-    def general(runs: list[torch.Tensor]) -> torch.Tensor:
-        return torch.cat([model(input_ids=run.long()).logits for run in runs])
-
-    if is_plain_bert(model) and (precision := draft_precision(device.type)):
-        logits = logits_of(Bert(model, precision), rows, cost=0.8)
-        classes, ranked = logits.argmax(axis=1), np.sort(logits, axis=1)
-        clear = np.isfinite(logits).all(axis=1)
-        clear[clear] = ranked[clear, -1] - ranked[clear, -2] >= CLOSE_CALL[precision]
-        rows = rows[~clear]
-    if len(rows):
-        exact = Bert(model, torch.float32) if is_plain_bert(model) else general
-        classes[rows] = logits_of(exact, rows, cost=(total - done) / lengths[rows].sum()).argmax(axis=1)
-    return classes
-
-
-def batches(rows: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:
-    """Batches of about `budget` tokens. Each is a list of runs: rows whose texts are equally long."""
-    rows = rows[np.argsort(lengths[rows], kind="stable")]
-    sizes = lengths[rows]
-    numbers = (np.cumsum(sizes) - 1) // budget
-    for first, last in pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(rows)]):
-        yield np.split(rows[first:last], np.flatnonzero(np.diff(sizes[first:last])) + 1)
 
 
 def _upload(run: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polargpu.numerics.ragged import without_repeats
 from polargpu.text.dictionary import Issue
 from polargpu.text.keywords import find_terms
 from polargpu.text.tokens import Tokens
@@ -46,7 +47,7 @@ def rows_to_score(issues: Mapping[str, Issue], mentions: Mentions) -> np.ndarray
         for side, found in zip(issue.sides, mentions[name], strict=True)
         if side.sentiment != "any"
     ]
-    return np.unique(np.concatenate([np.zeros(0, dtype=np.int64), *rows]))
+    return without_repeats(np.sort(np.concatenate([np.zeros(0, dtype=np.int64), *rows])))
 
 
 def form_groups(issue: Issue, mentions: tuple[np.ndarray, np.ndarray], stars: np.ndarray | None) -> Groups:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas
+from polargpu.limits import require_at_most
 from polargpu.numerics.ragged import offsets_of, row_positions
 
 _TEXTS_PER_PART = 200_000
@@ -44,6 +46,18 @@ class Tokens:
             self.vocabulary, self.ids[positions], offsets, self.adjacent[positions], self.in_address[positions]
         )
 
+    def compact(self) -> "Tokens":
+        """Without the words of the vocabulary that no text uses."""
+        ids, used = pd.factorize(self.ids)
+        return replace(self, vocabulary=self.vocabulary.take(used), ids=ids.astype(np.int32))
+
+    def fingerprints(self) -> np.ndarray:
+        """A 64-bit hash of each text that does not depend on the other texts."""
+        words = pd.util.hash_array(self.vocabulary.to_numpy(zero_copy_only=False), categorize=False)
+        places = np.arange(len(self.ids)) - np.repeat(self.offsets[:-1], self.lengths)
+        sums = np.cumsum(pd.util.hash_array(words[self.ids] + places.astype(np.uint64)))
+        return np.diff(np.concatenate([np.zeros(1, np.uint64), sums])[self.offsets])
+
     def texts(self) -> list[str]:
         """The cleaned texts."""
         words = pa.LargeListArray.from_arrays(self.offsets, self.vocabulary.take(self.ids))
@@ -66,6 +80,7 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
     """
     if isinstance(texts, str):
         raise InputError("texts must be a sequence of strings, not one string.")
+    texts = texts if isinstance(texts, pa.Array) else as_pandas(texts)
     try:
         column = pa.array(texts if isinstance(texts, pd.Series | pa.Array) else list(texts), from_pandas=True)
         column = column.cast(pa.large_string()).fill_null("")
@@ -73,6 +88,7 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
         raise InputError(f"texts must be strings: {error}.") from None
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
+    require_at_most("characters in one text", pc.max(pc.utf8_length(column)).as_py() or 0, "texts", "Shorten it")
     starts = range(0, max(len(column), 1), _TEXTS_PER_PART)
     parts = thread_map(lambda start: _tokenize_part(column.slice(start, _TEXTS_PER_PART)), starts)
     words = pa.concat_arrays([part.vocabulary for part in parts]).dictionary_encode()

@@ -181,6 +181,7 @@ MODULES = {
         asarray=_upload("asarray"),
         empty=checked(real_cupy.empty, _uninitialised),
         RawModule=RawModule,
+        get_default_memory_pool=lambda: types.SimpleNamespace(free_all_blocks=lambda: None),
         linalg=Namespace(real_cupy.linalg, np.linalg),
         cuda=Namespace(real_cupy.cuda, None, runtime=_runtime),
     ),

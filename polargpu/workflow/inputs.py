@@ -1,6 +1,6 @@
 """Reads a study's tables, joins them by id, and draws the sample."""
 
-from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,14 +9,13 @@ import pyarrow as pa
 
 from polargpu.analysis.sample import Sample, select_sample
 from polargpu.analysis.space import require_dimensions, require_solver
-from polargpu.backend import Backend
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.ids import lookup
-from polargpu.io.profiles import party_name, read_profiles
-from polargpu.io.tables import Source, read
+from polargpu.io.profiles import read_profiles
+from polargpu.io.tables import read
 from polargpu.journal import Journal
-from polargpu.study import Study
+from polargpu.workflow.job import Job, Tables
 
 
 @dataclass(frozen=True)
@@ -28,39 +27,40 @@ class Network:
     users: pd.DataFrame
 
 
-def read_small_tables(study: Study, sources: Mapping[str, Source], journal: Journal) -> dict[str, pd.DataFrame]:
+def read_small_tables(job: Job) -> Tables:
     """The members and regions, which are read first so that their faults show at once."""
-    tables = {name: _profiles(study, sources[name], journal) for name in ("members", "regions") if name in sources}
+    study = job.study
+    tables: Tables = {name: _profiles(job, name) for name in ("members", "regions") if name in job.sources}
     present = sorted(set(tables.get("members", {}).get("party", ())) - {""})
-    for role, name in zip(("negative", "positive"), party_names(study), strict=True):
+    for role, name in zip(("negative", "positive"), job.parties, strict=True):
         if role in study.parties.model_fields_set and name.casefold() not in map(str.casefold, present):
             raise InputError(
                 f"{study.file}, [parties]: no member has the party {name!r}. The members' parties are "
                 f"{', '.join(present[:20]) or 'not given'}. Set {role} to one of them."
             )
-    if len({name.casefold() for name in party_names(study)}) == 1:
+    if len({name.casefold() for name in job.parties}) == 1:
         raise InputError(f"{study.file}, [parties]: negative and positive are the same party. Name two.")
     return tables
 
 
-def party_names(study: Study) -> tuple[str, str]:
-    return party_name(study.parties.negative), party_name(study.parties.positive)
+def read_network(job: Job) -> Network:
+    settings = job.study.sample, job.study.space.dimensions, job.study.space.solver
+    return job.cached("sample", _read_network, *settings, tables=("follows", "members", "users"))
 
 
-def party_sides(study: Study, members: pd.DataFrame) -> pd.Series:
-    """-1 or +1 for the members of the study's two parties, else NaN."""
-    sides = dict(zip(map(str.casefold, party_names(study)), (-1.0, 1.0), strict=True))
-    party = members["party"] if "party" in members else pd.Series("", members.index)
-    return party.str.casefold().map(sides).astype(np.float64)
-
-
-def read_network(
-    study: Study,
-    sources: Mapping[str, Source],
-    listed: pd.DataFrame | None,
-    backend: Backend,
-    journal: Journal,
-) -> Network:
+def _read_network(job: Job) -> Network:
+    study, sources, backend, journal, listed = (
+        job.study,
+        job.sources,
+        job.backend,
+        job.journal,
+        job.small.get("members"),
+    )
+    meanwhile = ThreadPoolExecutor(1)
+    profiles = (
+        meanwhile.submit(_profiles, replace(job, journal=(notes := Journal())), "users") if "users" in sources else None
+    )
+    meanwhile.shutdown(wait=False)
     with journal.stage("read follows") as stage:
         follows = read_follows(sources["follows"], study.exact_ids, backend)
         stage.library, stage.device = follows.library, "cuda" if follows.library == "cudf" else "cpu"
@@ -78,7 +78,7 @@ def read_network(
     with journal.stage("sample", library="pyarrow"):
         members = pd.DataFrame(index=graph.members)
         if listed is not None:
-            members, found = _join(study, sources, "members", graph.members, listed, journal)
+            members, found = _join(job, "members", graph.members, listed)
             graph = graph.renamed(members=members.index)
             if not found.all():
                 journal.notes.append(
@@ -94,9 +94,9 @@ def read_network(
                 steps.append(("distinct edges", *graph.matrix.shape, graph.matrix.nnz))
                 graph = graph.keep(members=found).without_isolates()
         users = pd.DataFrame(index=graph.users)
-        if "users" in sources:
-            profiles = _profiles(study, sources["users"], journal)
-            users, _ = _join(study, sources, "users", graph.users, profiles, journal)
+        if profiles:
+            users, _ = _join(job, "users", graph.users, profiles.result())
+            journal.notes += notes.notes
             graph = graph.renamed(users=users.index)
         try:
             sample = select_sample(graph, profiles=users, **study.sample.model_dump(exclude={"listed_members_only"}))
@@ -123,24 +123,19 @@ def read_network(
     )
 
 
-def _profiles(study: Study, source: Source, journal: Journal) -> pd.DataFrame:
-    profiles = read_profiles(read(source), study.exact_ids, last_wins=source.name == "users")
+def _profiles(job: Job, name: str) -> pd.DataFrame:
+    source, journal = job.sources[name], job.journal
+    profiles = read_profiles(read(source), job.study.exact_ids, last_wins=source.name == "users")
     if profiles.blank_ids:
         journal.notes.append(f"{profiles.blank_ids:,} rows of [{source.name}] have a blank id and were dropped.")
     if profiles.superseded:
-        journal.notes.append(f"{profiles.superseded:,} rows of [users] gave way to a later row with the same id.")
+        journal.notes.append(f"{profiles.superseded:,} rows of [{name}] gave way to a later row with the same id.")
     return profiles.frame
 
 
-def _join(
-    study: Study,
-    sources: Mapping[str, Source],
-    name: str,
-    ids: pd.Index,
-    table: pd.DataFrame,
-    journal: Journal,
-) -> tuple[pd.DataFrame, np.ndarray]:
+def _join(job: Job, name: str, ids: pd.Index, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """The table's row for each id, under the table's spelling of it, and which ids have a row."""
+    study, sources, journal = job.study, job.sources, job.journal
     rows = lookup(pa.array(ids), pa.array(table.index), study.exact_ids)
     found = rows >= 0
     matched = int(found.sum())

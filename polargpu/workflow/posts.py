@@ -1,6 +1,6 @@
 """The method of "#Polar Scores", from a study's posts to its tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,13 +13,8 @@ from polargpu.analysis.usage import Usage, tag_usage, usage_tables
 from polargpu.analysis.validation import validate
 from polargpu.analysis.wordfish import MIN_USERS, wordfish
 from polargpu.errors import InputError
-from polargpu.inputs import party_names
 from polargpu.io.posts import Reading, read_posts
-from polargpu.io.tables import Source
-from polargpu.journal import Journal
-from polargpu.study import Study
-
-Tables = dict[str, pd.DataFrame]
+from polargpu.workflow.job import Job, Tables
 
 TABLES = (
     *("hashtags", "authors", "author_tags", "tag_usage", "top_tags", "tag_correlation", "party_gaps"),
@@ -28,7 +23,12 @@ TABLES = (
 _EXPLAINING_TAGS = 20
 
 
-def read_usage(study: Study, sources: Mapping[str, Source], members: pd.DataFrame, journal: Journal) -> Usage:
+def read_usage(job: Job) -> Usage:
+    return job.cached("posts", _read_usage, job.study.hashtags, job.parties, tables=("posts", "members"))
+
+
+def _read_usage(job: Job) -> Usage:
+    study, sources, journal, members = job.study, job.sources, job.journal, job.small["members"]
     options, table = study.hashtags, study.posts
     reading = Reading(
         options.features, options.reposts, options.quotes, table.day_first if table else None, study.exact_ids
@@ -39,7 +39,7 @@ def read_usage(study: Study, sources: Mapping[str, Source], members: pd.DataFram
             usage = tag_usage(
                 posts,
                 members,
-                parties=options.parties or party_names(study),
+                parties=options.parties or job.parties,
                 exact_ids=study.exact_ids,
                 **options.model_dump(include={"start", "end", "tags", "joint", "score_unlisted"}),
             )
@@ -54,8 +54,8 @@ def read_usage(study: Study, sources: Mapping[str, Source], members: pd.DataFram
     return usage
 
 
-def study_posts(study: Study, usage: Usage, journal: Journal) -> Tables:
-    options = study.hashtags
+def study_posts(job: Job, usage: Usage) -> Tables:
+    study, journal, options = job.study, job.journal, job.study.hashtags
 
     @contextmanager
     def optional(name: str) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""One module per kind of file. Each has `inspect`, which finds the columns, and `read`, which yields tables."""

@@ -1,0 +1,146 @@
+"""Which columns are wanted from a file, and where that file keeps them."""
+
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from polargpu.errors import InputError
+
+_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
+_ID_ROLES = ("id", "source", "target", "author")
+# Known exports: the table, columns that identify the export, and its names for our default columns.
+_EXPORTS: list[tuple[str, str, dict[str, str]]] = [
+    ("follows", "source target", {"follower": "source"}),  # Gephi
+    ("follows", "fromnodeid tonodeid", {"follower": "fromnodeid", "target": "tonodeid"}),  # SNAP
+    ("members", "icpsr bioname", {"id": "icpsr", "name": "bioname", "party": "party_code"}),  # Voteview
+    ("members", "icpsr congress", {"id": "icpsr"}),
+    ("members", "did handle", {"id": "did"}),
+    (
+        "users",
+        "screen_name statuses_count",
+        {"bio": "description", "followers": "followers_count", "posts": "statuses_count"},
+    ),
+    (
+        "users",
+        "username description",  # Twitter v2
+        {"bio": "description", "followers": "public_metrics.followers_count", "posts": "public_metrics.tweet_count"},
+    ),
+    ("users", "screen_name tweets", {"bio": "description", "posts": "tweets"}),  # minet
+    ("users", "did handle", {"id": "did", "bio": "description", "followers": "followersCount", "posts": "postsCount"}),
+    ("posts", "user.id created_at", {"author": "user.id", "time": "created_at"}),  # Twitter v1.1
+    ("posts", "author_id text", {"author": "author_id", "time": "created_at"}),  # Twitter v2
+    ("posts", "user_id screen_name", {"author": "user_id"}),  # congresstweets
+    ("posts", "user_id timestamp_utc", {"author": "user_id", "time": "timestamp_utc"}),  # minet
+]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One table of a study: its files, and the column name for each role."""
+
+    name: str
+    paths: tuple[Path, ...]
+    required: Mapping[str, str]
+    optional: Mapping[str, str] = field(default_factory=dict)
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    per_member: bool = False  # each file lists the followers of the member that it is named after
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: Path
+    kind: str  # the module of `formats` that reads it
+    header: list[str]
+    columns: dict[str, int]  # by role
+    delimiter: str | None = None
+    skipped_lines: int = 0  # before the first row of data
+    empty: bool = False
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {role: self.header[index] for role, index in self.columns.items()}
+
+
+def plain_name(path: Path) -> Path:
+    """The file's name without the ending that its compression adds."""
+    return Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The file's bytes, decompressed."""
+    if path.suffix.lower() != ".zip":
+        with lzma.open(path) if path.suffix.lower() == ".xz" else pa.input_stream(path) as stream:
+            yield stream
+        return
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files. Unpack it, and name them in path.")
+        with archive.open(names[0]) as stream:
+            yield stream
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def find_columns(wanted: Wanted, path: Path, header: list[str]) -> dict[str, int]:
+    """Each role's place in the header, whatever its case and spacing, or under a known export's name."""
+    folded = list(map(_fold, header))
+    others: dict[str, str] = {}
+    for table, signature, names in reversed(_EXPORTS):
+        if table == wanted.name and set(map(_fold, signature.split())) <= set(folded):
+            others |= names
+    found = {}
+    for role, name in {**wanted.required, **wanted.optional}.items():
+        matches = [i for i, cell in enumerate(header) if cell == name]
+        for spelling in (name, others.get(name, name)):
+            matches = matches or [i for i, cell in enumerate(folded) if cell == _fold(spelling)]
+        if len(matches) > 1:
+            raise InputError(f"{path} has {len(matches)} columns named {name!r}. Rename all but one.")
+        if matches:
+            found[role] = matches[0]
+    if wanted.name == "members" and {"icpsr", "congress"} <= set(folded):
+        found["congress"] = folded.index("congress")
+    return found
+
+
+def is_complete(wanted: Wanted, found: Mapping[str, int]) -> bool:
+    return found.keys() >= wanted.required.keys()
+
+
+def missing_column(wanted: Wanted, path: Path, headers: list[list[str]]) -> InputError:
+    """Describes the one of `headers` that comes nearest."""
+    header = max(headers, key=lambda cells: (len(find_columns(wanted, path, cells)), min(2, len(cells))), default=[])
+    role = next(role for role in wanted.required if role not in find_columns(wanted, path, header))
+    seen = ", ".join(repr(cell[:40]) for cell in header[:40]) or "none"
+    return InputError(
+        f"{path} has no column {wanted.required[role]!r}; its columns are {seen}. "
+        f"Set {role} in [{wanted.name}] to the right name."
+    )
+
+
+def refuse_float_ids(where: object, role: str, name: str, kind: pa.DataType) -> None:
+    if role in _ID_ROLES and pa.types.is_floating(kind.value_type if pa.types.is_dictionary(kind) else kind):
+        raise InputError(
+            f"{where}, column {name!r}: ids are stored as floating-point numbers, "
+            "which lose the digits of long ids. Export them again as text."
+        )
+
+
+def plain(column: pa.Array) -> pa.Array:
+    """Numbers and times as they are, and anything else as text."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return plain(column.dictionary).take(column.indices)
+    native = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)
+    return column if native or pa.types.is_string(kind) else column.cast(pa.large_string())

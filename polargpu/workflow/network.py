@@ -1,0 +1,130 @@
+"""The method of "American politics in 3D", from a study's graph and bios to its tables."""
+
+import numpy as np
+import pandas as pd
+
+from polargpu.analysis.alignment import align
+from polargpu.analysis.diagnostics import diagnose
+from polargpu.analysis.parties import follower_parties, party_positions, party_spread
+from polargpu.analysis.polarization import polarization
+from polargpu.analysis.regions import regional_means
+from polargpu.analysis.space import Space, along, embed
+from polargpu.analysis.validation import validate
+from polargpu.report.exhibits import Groupings
+from polargpu.text.groups import UNSCORED
+from polargpu.text.places import match_regions
+from polargpu.workflow.bios import read_bios
+from polargpu.workflow.inputs import Network
+from polargpu.workflow.issues import fit_issues
+from polargpu.workflow.job import Job, Tables
+from polargpu.workflow.scoring import Sentiment
+
+_SPECTRUM = 10
+TABLES = (
+    *("users", "members", "inertia", "attrition", "components", "contributions", "parties", "spread"),
+    *("directions", "axis_fits", "angles", "polarization", "eccentricity", "regions", "validation"),
+    *("terms", "extreme_terms", "diagnostics"),
+)
+
+
+def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tables, Groupings]:
+    study, journal, backend = job.study, job.journal, job.backend
+    settings = job.keys.get("sample"), study.space, study.method, study.parties, study.seed, backend.name
+    space = job.cached("space", lambda job: _space(job, network), *settings)
+    qualities = space.contributions().add_prefix("contribution_"), space.cos2().add_prefix("cos2_")
+    tables = {
+        "attrition": network.sample.attrition,
+        "components": network.sample.components,
+        "inertia": space.inertia,
+        "contributions": pd.concat([space.masses["members"].rename("mass"), *qualities], axis=1).reset_index(),
+        "diagnostics": diagnose(space).reset_index(),
+    }
+
+    reading = read_bios(job, network.users, space, sentiment)
+    directions, tables["axis_fits"] = fit_issues(job, space, reading.groups)
+    normals = directions.loc[directions["kept"], space.users.columns]
+    alignment = align(normals)
+    tables["directions"] = directions.join(alignment.clusters.astype("Int64")).reset_index()
+    tables["angles"] = alignment.angles.reset_index()
+
+    sides = {name: (group.negative, group.positive) for name, group in reading.groups.items()}
+    with journal.stage("polarization", backend.name, backend.library):
+        users, members = along(space.users, normals), along(space.members, normals)
+        kept = {name: sides[name] for name in normals.index}
+        measured = polarization(users, groups=kept, alpha=study.polarization.alpha, device=backend.name)
+        tables["polarization"] = measured.reset_index()
+
+    with journal.stage("validation"):
+        tables |= _parties(job, network, users, members) | _validation(job, network, space, members)
+
+    users = users.assign(follows=network.sample.graph.degrees)
+    if reading.stars is not None:
+        users["sentiment"] = pd.arrays.IntegerArray(reading.stars, reading.stars == UNSCORED)
+    described = network.members.filter(["name", "party", "chamber"]).rename(columns={"party": "affiliation"})
+    placed = {"users": users.reset_index(), "members": members.join(described).reset_index()}
+    return placed | tables | reading.tables, Groupings(sides, reading.labels)
+
+
+def _space(job: Job, network: Network) -> Space:
+    study, journal, backend = job.study, job.journal, job.backend
+    party = network.members.get("party", pd.Series("", network.members.index)).str.casefold()
+    sides = party.map(dict(zip(map(str.casefold, job.parties), (-1.0, 1.0), strict=True))).astype(np.float64)
+    options = study.space.model_dump()
+    options |= {"sides": sides, "spectrum": _SPECTRUM, "seed": study.seed}
+    if study.method == "paper" and options["regularization"] == "auto":
+        options["regularization"] = 0
+    with journal.stage("space", backend.name, backend.library):
+        space = embed(network.sample.graph, **options, device=backend.name)
+    if options["regularization"] == "auto" and space.regularization:
+        journal.notes.append(
+            "The graph is thin: a few rarely followed members captured an axis of plain correspondence "
+            f"analysis, so regularization {space.regularization:g} was applied."
+        )
+    if sides.isna().all():
+        journal.notes.append(
+            "No member belongs to {} or {}, so the sign of dim1 says nothing about party. "
+            "Give the members a party, and name two in [parties].".format(*job.parties)
+        )
+    journal.facts["space"] = {
+        name: getattr(space, name) for name in ("solver", "regularization", "fill", "total_inertia")
+    }
+    return space
+
+
+def _parties(job: Job, network: Network, users: pd.DataFrame, members: pd.DataFrame) -> Tables:
+    party = network.members.get("party")
+    if party is None or (party == "").all():
+        job.journal.skipped["parties"] = "the members have no party ([members], party)"
+        return {}
+    spreads = [
+        party_spread(members, party).assign(group="members"),
+        party_spread(users, follower_parties(network.sample.graph, party)).assign(group="followers"),
+    ]
+    spread = pd.concat([table for table in spreads if len(table)], ignore_index=True)
+    return {
+        "parties": party_positions(members, party).rename_axis("affiliation").reset_index(),
+        "spread": spread[["direction", "party", "group", "n", "mean", "sd"]],
+    }
+
+
+def _validation(job: Job, network: Network, space: Space, members: pd.DataFrame) -> Tables:
+    study, journal, outcomes = job.study, job.journal, job.small.get("regions")
+    tables, checks = {}, {}
+    if study.members and study.members.benchmark:
+        benchmark = network.members["benchmark"].rename(study.members.benchmark)
+        checks["benchmark"] = validate(members, benchmark, groups=network.members.filter(["party", "chamber"]))
+    if outcomes is None or study.regions is None:
+        journal.skipped["regions"] = "the study has no [regions] table"
+    elif not (texts := dict(network.users.filter(["location", "bio"]).items())):
+        journal.skipped["regions"] = "the users have no location or bio"
+    else:
+        region = match_regions(outcomes.index, **texts)
+        journal.facts["regions"] = {"matched": int(region.notna().sum()), "share": float(region.notna().mean())}
+        means = regional_means(space.users, region, outcomes["value"])
+        tables["regions"] = means.reset_index()
+        checks["regions"] = validate(means[space.users.columns], means["value"].rename(study.regions.value))
+        checks["regions"]["group"] = "regions"
+    for name in [name for name, check in checks.items() if check.empty]:
+        journal.skipped[name] = "fewer than three rows have both a position and a value, or the values are equal"
+        del checks[name]
+    return tables | ({"validation": pd.concat(checks.values(), ignore_index=True)} if checks else {})
