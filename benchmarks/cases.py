@@ -15,6 +15,7 @@ import polargpu
 from benchmarks import peers
 from benchmarks.measure import worst_degrees
 from benchmarks.workload import Workload
+from polargpu.synthetic import PAPER_USERS
 
 Side = Callable[[Workload], Callable[[], Any]]
 SENTIMENT_BIOS = 2000
@@ -115,6 +116,47 @@ def sliding(work: Workload, extras: bool = False) -> Callable[[], Any]:
     return call
 
 
+def likelihood(work: Workload) -> Callable[[], Any]:
+    matrix, path = work.matrix, work.study.with_name("objective.txt")
+
+    def call() -> float:
+        model = polargpu.embed(matrix, regularization=0, model="likelihood", device="cpu").spatial
+        path.write_text(repr(model.objective))
+        return model.objective
+
+    return call
+
+
+def with_autograd(work: Workload) -> Callable[[], Any]:
+    matrix = work.matrix
+    return lambda: peers.likelihood(matrix, float(work.study.with_name("objective.txt").read_text()))
+
+
+def embed_files(work: Workload, memory_gb: float | None = None) -> Callable[[], Any]:
+    study = work.study.with_name("edges.toml")
+    study.write_text(f"memory_gb = {memory_gb}\n" * bool(memory_gb) + '[follows]\npath = "follows.csv"\n')
+    return lambda: polargpu.run(study, out=work.fresh("results"), device="cpu", report=False)
+
+
+def on_workers(work: Workload, workers: int) -> Callable[[], Any]:
+    """One core each. The shortest of two runs counts, which is the one with the model already loaded."""
+    from distributed import LocalCluster
+
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    study = work.study.with_name("scored.toml")
+    study.write_text(
+        work.study.read_text().replace('sentiment = "stars"', '[sentiment]\nscope = "all"\n[terms]\ntop = 0')
+    )
+
+    def call() -> np.ndarray:
+        results = polargpu.run(
+            study, out=work.fresh("results"), device="cpu", scheduler=cluster.scheduler_address, report=False
+        )
+        return results.users["sentiment"].fillna(0).to_numpy(int)
+
+    return call
+
+
 def file_bytes(*names: str) -> Callable[[Workload], float]:
     return lambda work: sum(work.study.with_name(name).stat().st_size for name in names)
 
@@ -182,6 +224,25 @@ CASES = {
         {"the recipes chained": chained},
         repeats=1,
         traffic=file_bytes("follows.csv", "users.csv"),
+    ),
+    "files": Case("Edge CSV to stored positions", embed_files, {}, None, repeats=1, traffic=file_bytes("follows.csv")),
+    "budget": Case("The same with memory_gb = 1", partial(embed_files, memory_gb=1), {}, None, repeats=1),
+    "likelihood": Case(
+        "Likelihood fit, 100,000 users",
+        likelihood,
+        {"torch autograd, to within 1e-4": with_autograd},
+        repeats=1,
+        scales=False,
+        shape={"users": 100_000},
+    ),
+    "likelihood_full": Case("Likelihood fit", likelihood, {}, repeats=1, scales=False, shape={"users": PAPER_USERS}),
+    "workers": Case(
+        "A run that scores 3,200 bios, on two Dask workers",
+        partial(on_workers, workers=2),
+        {"one worker": partial(on_workers, workers=1)},
+        repeats=2,
+        scales=False,
+        shape={"users": 4000, "members": 60},
     ),
     "posts": Case(
         "5M posts, 365 windows of 30 days",

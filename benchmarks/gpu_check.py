@@ -21,7 +21,15 @@ from benchmarks.measure import ROOT, code_hash
 from polargpu import backend
 
 # The most seconds that each may take. Together they stay under eight minutes.
-STEPS = {"tests": 90, "sanitizer": 70, "agreement": 90, "stages": 50, "sentiment": 90, "whole_run": 80}
+STEPS = {
+    "tests": 80,
+    "sanitizer": 60,
+    "agreement": 80,
+    "stages": 45,
+    "sentiment": 80,
+    "whole_run": 60,
+    "likelihood": 70,
+}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-W", "default", "-p", "no:cacheprovider", "-m", "gpu"]
 
 

@@ -84,6 +84,15 @@ def stages(work: Workload) -> Rows:
     )
 
 
+def likelihood(work: Workload) -> Rows:
+    sample = work.matrix[:20_000]
+    gpu, cpu = (polargpu.embed(sample, model="likelihood", device=device).users for device in ("cuda", "cpu"))
+    difference = float((gpu - cpu).abs().max(axis=None))
+    yield {"largest_difference_from_the_cpu": difference, "passed": difference < 1e-3}
+    seconds, _ = best_time(partial(polargpu.embed, work.matrix, model="likelihood", device="cuda"), 1)
+    yield {"stage": "Likelihood fit", "seconds": seconds}
+
+
 def sentiment(work: Workload) -> Rows:
     """Model loading and tokenising included."""
     (model, weights), bios = work.model, work.bios
@@ -102,7 +111,7 @@ def whole_run(work: Workload) -> Rows:
     """A fresh process, from CSV files to results, with the model scoring every bio."""
     (model, weights), study = work.model, work.study.with_name("with_model.toml")
     study.write_text(work.study.read_text().replace('sentiment = "stars"', f"\n[sentiment]\nmodel = '{model}'"))
-    out = work.folder / "whole"
+    out = work.fresh("whole")
     seconds, memory = time_process("-m", "polargpu", "run", study, "--out", out, "--device", "cuda")
     stages = json.loads((out / "run.json").read_text())["stages"]
     yield {"stage": "Whole run", "seconds": seconds, "host_gigabytes": memory, "model": weights, "stages": stages}

@@ -113,18 +113,21 @@ def count_ngrams(bios: pd.Series) -> sparse.csr_matrix:
 
 def whole_run(study: Path, labels: list[str], out: Path) -> np.ndarray:
     """The recipes above, chained, for a generated study. It draws no figure and writes no report."""
+    from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import cross_val_predict
 
-    matrix, ids, _ = read_edges(study.with_name("follows.csv"))
+    matrix, ids, _ = read_edges(study.with_name("follows.csv"), engine="pyarrow")
     users = pd.read_csv(study.with_name("users.csv"), dtype={"id": str}, index_col="id").reindex(ids)
     kept = (np.diff(matrix.indptr) >= 3) & ~(users["followers"] < 26) & ~(users["posts"] < 100)
     users, positions = users[kept], ca(matrix[kept.to_numpy()], 10)[0][:, :3]
-    bios = " " + clean(users["bio"]) + " "
+    counter = CountVectorizer(ngram_range=(1, 2), binary=True, token_pattern=r"\w+")
+    counts = counter.fit_transform(users["bio"].fillna("")).tocsc()
 
     def holding(term: str) -> np.ndarray:
-        return bios.str.contains(f" {term.replace('-', ' ').replace('/', ' ')} ", regex=False).to_numpy()
+        column = counter.vocabulary_.get(term.replace("-", " ").replace("/", " "))
+        return np.zeros(len(users), dtype=bool) if column is None else counts[:, column].toarray()[:, 0] > 0
 
     normals, aucs = [np.eye(3)], []
     for issue in tomllib.loads(study.read_text())["issues"].values():
@@ -137,7 +140,6 @@ def whole_run(study: Path, labels: list[str], out: Path) -> np.ndarray:
             normals.append(model.fit(x, y).coef_ / np.linalg.norm(model.coef_))
     scores = positions @ np.concatenate(normals).T
     eccentricity(positions, {label: np.flatnonzero(holding(label)) for label in labels}, 1000)
-    counts = count_ngrams(bios)
     counts[:, np.argsort(counts.sum(axis=0).A1)[-2000:]].T @ np.hstack([positions, positions**2, positions**3])
     pd.DataFrame(scores, users.index).rename(columns=str).to_parquet(out)
     return der(scores)[:3]
@@ -148,20 +150,58 @@ def sliding_scores(study: Path, days: int, out: Path) -> np.ndarray:
     from sklearn.feature_selection import chi2
 
     party = pd.read_csv(study.with_name("members.csv"), index_col="id")["party"]
-    posts = pd.read_csv(study.with_name("posts.csv"))
-    posts["day"] = pd.to_datetime(posts["time"], format="ISO8601").dt.floor("D")
+    posts = pd.read_csv(study.with_name("posts.csv"), engine="pyarrow")
+    posts["day"] = pd.to_datetime(posts["time"]).dt.floor("D")
+    posts = posts[posts["text"].str.contains("#", regex=False)]
     posts["tag"] = posts["text"].str.lower().str.findall(r"#(\w+)")
     uses = posts[["author", "day", "tag"]].explode("tag").dropna().drop_duplicates().sort_values("day")
-    uses = uses.astype({"author": "category", "tag": "category"}).set_index("day")
-    tag_rows, author_rows = {}, {}
+    (people, names), (codes, tags) = pd.factorize(uses["author"], sort=True), pd.factorize(uses["tag"])
+    uses = pd.DataFrame({"author": people, "tag": codes}, uses["day"])
+    tag_rows, author_rows, positive = {}, {}, (party[names] == "R").to_numpy()
     for last in uses.index.unique():
-        pairs = uses.loc[last - pd.Timedelta(days=days - 1) : last].drop_duplicates()
-        (rows, authors), (columns, tags) = pd.factorize(pairs["author"], sort=True), pd.factorize(pairs["tag"])
-        x, y = sparse.csr_array((np.ones(len(rows)), (rows, columns))), (party[authors] == "R").to_numpy()
-        rates = [(1 + x[side].sum(axis=0)) / (len(tags) + side.sum()) for side in (~y, y)]
-        scores = pd.Series(chi2(x, y)[0] * np.where(rates[1] > rates[0], 1, -1), tags)
+        pairs = uses.loc[last - pd.Timedelta(days=days - 1) : last]
+        (rows, authors), (columns, used) = pd.factorize(pairs["author"], sort=True), pd.factorize(pairs["tag"])
+        x, y = sparse.csr_array((np.ones(len(rows)), (rows, columns))).sign(), positive[authors]
+        rates = [(1 + x[side].sum(axis=0)) / (len(used) + side.sum()) for side in (~y, y)]
+        scores = pd.Series(chi2(x, y)[0] * np.where(rates[1] > rates[0], 1, -1), tags[used])
         tag_rows[last] = pd.concat([scores.nsmallest(100), scores.nlargest(100)])
-        author_rows[last] = pd.Series(x @ scores.to_numpy(), authors)
+        author_rows[last] = pd.Series(x @ scores.to_numpy(), names[authors])
     pd.concat(tag_rows).to_csv(out / "tags.csv")
     pd.concat(author_rows).to_csv(out / "authors.csv")
     return author_rows[last].to_numpy()
+
+
+def likelihood(matrix: sparse.csr_array, objective: float, within: float = 1e-4) -> float:
+    """Eq. 1 by torch's autograd and L-BFGS from a CA start, until it is this near to the given objective."""
+    import torch
+
+    users, members = ca(matrix, 3)
+    roots, followers = np.sqrt(members.std(axis=0)), matrix.sum(axis=0).astype(float)
+    starts = [np.log(np.diff(matrix.indptr) / 10), np.log(followers / len(users)) + 1, users / roots, members / roots]
+    # Each member has far more data than each user, so their parameters are scaled to match.
+    unit = torch.tensor(np.sqrt(10 / followers), dtype=torch.float32)
+    a, b, x, z = (torch.tensor(np.ascontiguousarray(start), dtype=torch.float32) for start in starts)
+    parameters = [part.requires_grad_() for part in (a, b / unit, x, z / unit[:, None])]
+    precision, values = torch.tensor(0.25 + 0.1 * followers), [np.inf]
+
+    def closure() -> float:
+        optimizer.zero_grad()
+        total = 0.0
+        for first in range(-1000, len(users), 1000):
+            a, b, x, z = parameters[0], parameters[1] * unit, parameters[2], parameters[3] * unit[:, None]
+            if first < 0:
+                loss = ((a**2).sum() / 25 + (b**2).sum() / 100 + (x**2).sum() + (precision * (z**2).sum(1)).sum()) / 2
+            else:
+                a, x = a[first : first + 1000], x[first : first + 1000]
+                logits = (a - (x**2).sum(1) / 2)[:, None] + (b - (z**2).sum(1) / 2) + x @ z.T
+                follows = torch.tensor(matrix[first : first + 1000].toarray(), dtype=torch.float32)
+                loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, follows, reduction="sum")
+            loss.backward()
+            total += loss.item()
+        values.append(total)
+        return total
+
+    optimizer = torch.optim.LBFGS(parameters, max_iter=5, max_eval=50, history_size=20, line_search_fn="strong_wolfe")
+    while min(values) > objective * (1 + within) and len(values) < 1000:
+        optimizer.step(closure)
+    return min(values)

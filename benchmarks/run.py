@@ -40,7 +40,7 @@ def time_side(name: str, size: str, side: str, data: Path) -> None:
         print(json.dumps({"bytes": case.traffic(work) if case.traffic else None}))
         return
     call = (case.ours if side == OURS else case.peers[side])(work)
-    seconds, answer = best_time(call, 1 if size == "tenfold" else case.repeats, within=10)
+    seconds, answer = best_time(call, 1 if size == "tenfold" else case.repeats, within=10 if case.scales else 120)
     memory = peak_gigabytes()
     if case.difference:
         np.save(data / "answer.npy", answer)
@@ -101,7 +101,8 @@ def main() -> int:
         data = (options.data or Path(scratch)).resolve()
         for name in options.cases:
             for size in options.sizes if CASES[name].scales else ["paper"]:
-                row = measure(name, size, data, not options.no_peers)
+                # At ten times the size the question is growth, and some peers would not fit in memory.
+                row = measure(name, size, data, not options.no_peers and size != "tenfold")
                 record["rows"][f"{name}, {row['size']}"] = row | {
                     "code": code_hash()[:12],
                     "date": f"{datetime.now(UTC):%F}",

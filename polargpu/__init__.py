@@ -12,6 +12,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "pipeline": ["run"],
     "preflight": ["check"],
+    "projecting": ["project"],
+    "comparing": ["compare"],
+    "stored": ["stored_space"],
+    "analysis.uncertainty": ["Bootstrap", "bootstrap", "member_errors"],
+    "analysis.survey": ["SurveyMap", "survey_map"],
     "store": ["Results", "load"],
     "findings": ["summary"],
     "analysis.sample": ["Sample", "select_sample"],

@@ -68,6 +68,7 @@ class Backend:
     name: str
     reason: str
     xp: Any
+    cluster: Any = None  # where passes over blocks of users, and sentiment, run instead
 
     @property
     def cuda(self) -> bool:
@@ -219,8 +220,10 @@ def _settle(device: str, probe: Callable[[], str | None]) -> tuple[str, str]:
     return ("cpu", problem) if problem else ("cuda", "a GPU passed the test calculation")
 
 
-def choose(device: str) -> Backend:
+def choose(device: "str | Backend") -> Backend:
     """The backend for "auto", "cpu" or "cuda". Only "auto" falls back to the CPU."""
+    if isinstance(device, Backend):
+        return device
     name, reason = _settle(device, cupy_problem)
     return Backend(name, reason, importlib.import_module("cupy") if name == "cuda" else np)
 

@@ -28,6 +28,7 @@ class Scope(StrEnum):
 
 
 DeviceOption = Annotated[Device, typer.Option(help="cuda never falls back to the CPU.")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")]
 ScopeOption = Annotated[Scope | None, typer.Option(help="Which bios to score, in place of the study's scope.")]
 
 
@@ -50,6 +51,7 @@ def run(
     out: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
     device: DeviceOption = Device.auto,
     sentiment: ScopeOption = None,
+    scheduler: SchedulerOption = None,
     demo: Annotated[bool, typer.Option("--demo", help="Run a generated study with planted answers.")] = False,
     report: Annotated[bool, typer.Option(help="Write report.html and the figures.")] = True,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
@@ -67,7 +69,9 @@ def run(
             planted = generate(scratch, posts=30_000, sentiment=sentiment not in (Scope.all, Scope.needed))
             study = planted.study
         scope = sentiment and sentiment.value
-        results = pipeline.run(study, out=out, device=device.value, sentiment=scope, report=report, progress=not quiet)
+        results = pipeline.run(
+            study, out=out, device=device.value, sentiment=scope, scheduler=scheduler, report=report, progress=not quiet
+        )
     if planted:
         print(planted.describe(), end="\n\n")
     print(findings.summary(results))
@@ -98,6 +102,46 @@ def check(
     from polargpu import preflight
 
     print(preflight.check(study, device=device.value, sentiment=sentiment and sentiment.value))
+
+
+@app.command()
+def project(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    follows: Annotated[str, typer.Argument(metavar="FOLLOWS")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    accounts: Annotated[bool, typer.Option("--accounts", help="Place the targets, from their followers.")] = False,
+    source: Annotated[str | None, typer.Option(help="The followers' column, if not the study's.")] = None,
+    target: Annotated[str | None, typer.Option(help="The targets' column, if not the study's.")] = None,
+    weight: Annotated[str | None, typer.Option(help="The weights' column, if not the study's.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="If not UTF-8.")] = None,
+    device: DeviceOption = Device.auto,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Place new users in a finished run's space."""
+    from polargpu import projecting
+
+    named = {"source": source, "target": target, "weight": weight, "encoding": encoding}
+    columns = {key: name for key, name in named.items() if name}
+    table = projecting.project(
+        results, follows, accounts=accounts, out=out, device=device.value, scheduler=scheduler, **columns
+    )
+    print(
+        f"Placed {table['dim1'].count():,} of {len(table):,}, with a mean coverage of {table['coverage'].mean():.0%}. "
+        f"They are in {out}"
+    )
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="RESULTS_A")],
+    after: Annotated[Path, typer.Argument(metavar="RESULTS_B")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the comparison.")],
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Align two runs on their shared members, and show what changed."""
+    from polargpu import comparing, findings
+
+    print(findings.summary(comparing.compare(before, after, out=out, device=device.value)))
 
 
 @app.command()

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 
+import pandas as pd
+
 from polargpu.analysis.terms import MIN_USERS
 from polargpu.store import Results
 
 
 def findings(results: Results) -> dict[str, list[str]]:
     """Sentences under headings."""
+    if "moves" in results.tables:
+        return {heading: lines for heading, lines in _change(results).items() if lines}
     sections = {}
     if "users" in results.tables:
         sections = {
@@ -48,11 +52,61 @@ def _space(results: Results) -> list[str]:
         f"Singular values {_listed(f'{value:.3f}' for value in kept['singular_value'])} "
         f"({_listed(f'{share:.2%}' for share in kept['share'])} of the inertia).",
     ]
+    if model := results.record["space"].get("likelihood"):
+        lines.append(
+            f"Positions come from the full spatial model (gamma {model['gamma']:.2f}), turned onto those axes."
+        )
+    for scale in results.tables.get("survey_map", pd.DataFrame()).itertuples():
+        check = (
+            "with no party left to check it" if pd.isna(scale.r2_held_out) else f"held-out R2 {scale.r2_held_out:.2f}"
+        )
+        lines.append(f"The survey scale {scale.scale} is mapped from {scale.parties} parties, {check}.")
     if "parties" in results.tables:
         largest = results.parties.nlargest(8, "members").sort_values("dim1")
         places = _listed(f"{party.affiliation} {party.dim1:+.2f}" for party in largest.itertuples())
         lines.append(f"On dim1, the main axis, the parties stand at {places}.")
     return lines
+
+
+def _change(results: Results) -> dict[str, list[str]]:
+    alignment, movers = results.record["alignment"], results.moves[results.moves["moved"]]
+
+    def clear(name: str) -> pd.DataFrame:
+        table = results.tables.get(name, pd.DataFrame(columns=["low", "high"]))
+        return table[(table["low"] > 1e-9) | (table["high"] < -1e-9)]
+
+    def split(name: str, keys: list[str]) -> list[str]:
+        lines = []
+        for key, parts in results.tables[name].groupby(keys, sort=False) if name in results.tables else ():
+            total, changes = parts.iloc[0], parts.set_index("part")["change"]
+            if total.name in clear(name).index:
+                lines.append(
+                    f"{' on '.join(key)}: {total.change:+.3f} ({total.low:+.3f} to {total.high:+.3f}), of which "
+                    f"{changes.get('movement', 0):+.3f} is movement and {changes['turnover']:+.3f} turnover."
+                )
+        return lines or ["No clear change."] * (name in results.tables)
+
+    farthest = _listed(f"{row.name} ({row.distance:.2f})" for row in movers.head(8).itertuples())
+    return {
+        "Alignment": [
+            f"The waves share {alignment['shared_members']:,} members and {alignment['shared_users']:,} users.",
+            f"Turned onto the first, the second explains {alignment['r2']:.0%} of those members' positions, "
+            f"and is {alignment['stretch']:.2f} times as wide.",
+        ],
+        "Who moved": [
+            f"{len(movers):,} of {len(results.moves):,} members moved"
+            + f"; the farthest: {farthest}" * bool(farthest)
+            + "."
+        ],
+        "Party positions": split("party_changes", ["party", "axis"]),
+        "Polarization (DER)": split("polarization_changes", ["direction"]),
+        "Issue angles": [
+            f"{row.other} to {row.direction}: from {row.before:.0f} to {row.after:.0f} degrees."
+            for row in clear("angle_changes").itertuples()
+        ]
+        or ["No clear change."] * ("angle_changes" in results.tables),
+        "Notes": list(results.record["notes"]),
+    }
 
 
 def _terms(results: Results) -> list[str]:

@@ -1,7 +1,8 @@
 """A study from its files to its results."""
 
 import platform
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -13,10 +14,13 @@ import pandas as pd
 from polargpu import __version__, store
 from polargpu.analysis.sample import Sample
 from polargpu.analysis.space import Space
+from polargpu.analysis.spatial import SpatialModel
 from polargpu.analysis.terms import Terms
+from polargpu.analysis.uncertainty import Bootstrap
 from polargpu.analysis.usage import Usage
-from polargpu.backend import choose, gpu_name
+from polargpu.backend import gpu_name
 from polargpu.cache import Cache
+from polargpu.cluster import connect
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph
 from polargpu.journal import Journal
@@ -30,7 +34,7 @@ from polargpu.workflow.job import InputFiles, Job, Tables
 from polargpu.workflow.scoring import Sentiment
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "torch", "transformers")
-_CACHED = (Network, Sample, Graph, Space, Terms, Usage)
+_CACHED = (Network, Sample, Graph, Space, SpatialModel, Terms, Usage, Bootstrap)
 
 
 def run(
@@ -39,23 +43,24 @@ def run(
     out: str | Path,
     device: str = "auto",
     sentiment: str | None = None,
+    scheduler: str | None = None,
     report: bool = True,
     progress: bool = False,
 ) -> store.Results:
     """Runs a study file and writes its results to the folder `out`.
 
-    `sentiment` overrides the study's scope. `report=False` leaves out the page and the figures.
-    `progress` shows the stages on stderr.
+    `sentiment` overrides the study's scope. `scheduler` is the address of a Dask cluster.
+    `report=False` leaves out the page and the figures. `progress` shows the stages on stderr.
     """
     with ExitStack() as stack:
-        job, scoring = prepare(load_study(study, scope=sentiment), device, Journal(show=progress))
+        job, scoring = stack.enter_context(prepare(load_study(study, scope=sentiment), device, scheduler, progress))
         folder = stack.enter_context(store.claim(out))
         names = network.TABLES * ("follows" in job.sources) + posts.TABLES * ("posts" in job.sources)
         folder.require_free([*map(store.table_file, names), "run.json", *["report.html"] * report])
         painter = stack.enter_context(Painter()) if report else None
         files, cache = InputFiles(job.sources), Cache(folder.cache, _CACHED)
         job = replace(job, files=files, cache=cache)
-        scoring.warm_up(cache)
+        scoring.warm_up(job)
 
         tables, groupings = _analyse(job, scoring)
 
@@ -66,18 +71,23 @@ def run(
         return folder.publish(tables, record)
 
 
-def prepare(study: Study, device: str, journal: Journal) -> tuple[Job, Sentiment]:
+@contextmanager
+def prepare(study: Study, device: str, scheduler: str | None, progress: bool) -> Iterator[tuple[Job, Sentiment]]:
     """Everything that can fail before the large files are read."""
     sources = study.sources()
     if not sources.keys() & {"follows", "posts"}:
         raise InputError(f"{study.file} has no [follows] or [posts] table, so there is nothing to analyse. Add one.")
     if "posts" in sources and not ("members" in sources and sources["members"].has("party")):
         raise InputError(f"{study.file}: [posts] needs a [members] table with the authors' party. Add one.")
-    job = Job(study, sources, choose(device), journal)
-    job = replace(job, small=read_small_tables(job))
-    scoring = Sentiment(job, device)
-    journal.say(f"Device: {job.backend.name} ({job.backend.reason}).")
-    return job, scoring
+    with connect(scheduler, device) as backend:
+        job = Job(study, sources, backend, Journal(show=progress))
+        job = replace(job, small=read_small_tables(job))
+        scoring = Sentiment(job, device)
+        job.journal.say(f"Device: {backend.name} ({backend.reason}).")
+        if backend.cluster:
+            job.journal.facts["cluster"] = {"workers": backend.cluster.devices, "threads": backend.cluster.threads}
+            job.journal.say(f"Cluster: {len(backend.cluster.devices)} workers at {scheduler}.")
+        yield job, scoring
 
 
 def _analyse(job: Job, scoring: Sentiment) -> tuple[Tables, Groupings]:

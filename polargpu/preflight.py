@@ -6,24 +6,31 @@ import numpy as np
 
 from polargpu.backend import cores
 from polargpu.findings import outline
-from polargpu.journal import Journal
 from polargpu.pipeline import prepare
 from polargpu.study import load_study
 from polargpu.text.groups import find_mentions
 from polargpu.text.tokens import tokenize
 from polargpu.workflow.inputs import read_network
+from polargpu.workflow.job import Job
 from polargpu.workflow.posts import read_usage
+from polargpu.workflow.scoring import Sentiment
 
 # Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
 _WORDS_PER_CORE_SECOND = 450
 _WORDS_PER_GPU_SECOND = 300_000
 _BYTES_PER_SECOND = 50e6
+_PAIRS_PER_CORE_SECOND = 3e6
+_RESAMPLED_EDGES_PER_SECOND = 8e6
 _START_SECONDS = 6
 
 
 def check(study: str | Path, *, device: str = "auto", sentiment: str | None = None) -> str:
     """Reads the inputs as a run would, raising the same errors, and describes them. Writes nothing."""
-    job, plan = prepare(load_study(study, scope=sentiment), device, Journal())
+    with prepare(load_study(study, scope=sentiment), device, None, False) as (job, plan):
+        return _describe(job, plan)
+
+
+def _describe(job: Job, plan: Sentiment) -> str:
     settings, sources, backend, journal = job.study, job.sources, job.backend, job.journal
     sections = {
         "Columns": [
@@ -51,6 +58,9 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
             for name, ids in journal.facts.get("overlap", {}).items()
         ]
         sections["Sample"] = network.sample.attrition.to_string(index=False).splitlines()
+        size = network.sample.attrition.iloc[-1]
+        fitting = size.users * size.members / _PAIRS_PER_CORE_SECOND / cores() * (settings.space.model == "likelihood")
+        seconds += fitting + settings.uncertainty.bootstrap * (fitting + size.edges / _RESAMPLED_EDGES_PER_SECOND)
     if network and "bio" in network.users:
         bios = tokenize(network.users["bio"])
         mentions = find_mentions(bios, settings.issues)

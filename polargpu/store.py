@@ -72,7 +72,7 @@ class Folder:
         described = {}
         for name, table in tables.items():
             file = table_file(name)
-            _write_table(table, self.draft / file)
+            write_table(table, self.draft / file)
             described[name] = {
                 "file": file,
                 "rows": len(table),
@@ -151,7 +151,7 @@ def _read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def _write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
     if path.suffix == ".parquet":
         # Positions neither repeat nor compress, and trying takes most of the time.
         text = list(table.select_dtypes(exclude="float"))

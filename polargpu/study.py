@@ -14,7 +14,9 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator
 from polargpu.analysis.directions import FOLDS
 from polargpu.analysis.terms import MIN_USERS
 from polargpu.analysis.timeline import require_windows
+from polargpu.analysis.uncertainty import MIN_DRAWS
 from polargpu.errors import InputError, first_line, require_choice
+from polargpu.io.profiles import SCALE
 from polargpu.io.tables import Source
 from polargpu.limits import MAX_DIMENSIONS
 from polargpu.text.dictionary import Issue, Settings, Terms, builtin_issues, builtin_labels
@@ -24,7 +26,10 @@ from polargpu.text.sentiment import DEFAULT_MODEL
 Count = Annotated[int, Field(ge=0)]
 Scope = Literal["auto", "needed", "all", "none"]
 # Each kept issue becomes a column beside these.
-_RESERVED = r"dim\d+|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
+_RESERVED = (
+    r"dim\d+|se_.*|survey_.*|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
+    "|activity|popularity|known|coverage"
+)
 
 
 class InputTable(Settings):
@@ -89,6 +94,12 @@ class RegionsTable(InputTable):
     value: str = "value"
 
 
+class SurveyTable(InputTable):
+    id: str = "party"
+    scales: Terms
+    dimensions: Annotated[int, Field(ge=1)] | None = None
+
+
 class Parties(Settings):
     negative: str = "D"
     positive: str = "R"
@@ -105,7 +116,7 @@ class SpaceSettings(Settings):
     dimensions: Annotated[int, Field(ge=1, le=MAX_DIMENSIONS)] = 3
     solver: Literal["auto", "randomized", "gram"] = "auto"
     regularization: Literal["auto"] | Annotated[float, Field(ge=0)] = "auto"
-    model: Literal["ca"] = "ca"
+    model: Literal["ca", "likelihood"] = "ca"
 
 
 class SentimentSettings(Settings):
@@ -131,6 +142,17 @@ class EccentricitySettings(Settings):
     def _matchable(cls, labels: list[str] | str) -> list[str] | str:
         clean_terms([] if labels == "terms" else labels)
         return labels
+
+
+class UncertaintySettings(Settings):
+    bootstrap: Annotated[int, Field(ge=0, le=10_000)] = 0
+
+    @field_validator("bootstrap")
+    @classmethod
+    def _enough(cls, draws: int) -> int:
+        if 0 < draws < MIN_DRAWS:
+            raise ValueError(f"it is 0 for none, or {MIN_DRAWS} draws or more")
+        return draws
 
 
 class TermSettings(Settings):
@@ -166,11 +188,13 @@ class Study(Settings):
     seed: Count = 0
     method: Literal["standard", "paper"] = "standard"
     exact_ids: bool = False
+    memory_gb: Annotated[float, Field(gt=0)] | None = None
     follows: FollowsTable | None = None
     members: MembersTable | None = None
     users: UsersTable | None = None
     posts: PostsTable | None = None
     regions: RegionsTable | None = None
+    survey: SurveyTable | None = None
     parties: Parties = Parties()
     sample: SampleSettings = SampleSettings()
     space: SpaceSettings = SpaceSettings()
@@ -178,6 +202,7 @@ class Study(Settings):
     directions: DirectionSettings = DirectionSettings()
     polarization: PolarizationSettings = PolarizationSettings()
     eccentricity: EccentricitySettings = Field(default_factory=EccentricitySettings)
+    uncertainty: UncertaintySettings = UncertaintySettings()
     terms: TermSettings = TermSettings()
     hashtags: HashtagSettings = HashtagSettings()
     issues: dict[str, Issue] = Field(default_factory=builtin_issues)
@@ -200,45 +225,49 @@ class Study(Settings):
     def sentiment_model(self) -> str:
         """A folder beside the study, where there is one of that name; else the name as written."""
         folder = self._file.parent / Path(self.sentiment.model).expanduser()
-        return str(folder) if folder.is_dir() else self.sentiment.model
+        return str(folder.absolute()) if folder.is_dir() else self.sentiment.model
 
     def sources(self) -> dict[str, Source]:
         """The input tables by name. Their files exist and have the columns that they need."""
-        sources = {name: self._source(name, table) for name, table in self if isinstance(table, InputTable)}
+        sources = {
+            name: source_of(name, table, self._file.parent, self._file)
+            for name, table in self
+            if isinstance(table, InputTable)
+        }
         for source in sources.values():
             _ = source.layouts
         return sources
 
-    def _source(self, name: str, table: InputTable) -> Source:
-        pattern = Path(table.path).expanduser()
-        path = self._file.parent / pattern
-        matches = glob.glob(str(pattern), root_dir=self._file.parent, recursive=True)
-        paths = [path] if path.is_file() else [self._file.parent / match for match in sorted(matches)]
-        is_folder = path.is_dir()
-        if is_folder:
-            paths = [
-                file for file in sorted(path.iterdir()) if not file.name.startswith(".") and file.name != "_SUCCESS"
-            ]
-        if not (paths := [path for path in paths if path.is_file()]):
-            raise InputError(f"{self._file}, [{name}]: no file matches {path}. Mend path, or remove the table.")
-        columns = {
-            role: column for role, column in table if role not in InputTable.model_fields and isinstance(column, str)
-        }
-        needed = {*table.essential, *table.model_fields_set}
-        source = Source(
-            name,
-            tuple(paths),
-            required={role: column for role, column in columns.items() if role in needed},
-            optional={role: column for role, column in columns.items() if role not in needed},
-            encoding=table.encoding,
-            decimal=table.decimal,
-        )
-        if is_folder and name == "follows":
-            try:
-                _ = source.layouts
-            except InputError:  # not the parts of one edge list, so a file for each member
-                return replace(source, per_member=True)
-        return source
+
+def source_of(name: str, table: InputTable, folder: Path, where: object) -> Source:
+    pattern = Path(table.path).expanduser()
+    path = folder / pattern
+    matches = glob.glob(str(pattern), root_dir=folder, recursive=True)
+    paths = [path] if path.is_file() else [folder / match for match in sorted(matches)]
+    is_folder = path.is_dir()
+    if is_folder:
+        paths = [file for file in sorted(path.iterdir()) if not file.name.startswith(".") and file.name != "_SUCCESS"]
+    if not (paths := [path for path in paths if path.is_file()]):
+        raise InputError(f"{where}, [{name}]: no file matches {path}. Mend path, or remove the table.")
+    columns = {
+        role: column for role, column in table if role not in InputTable.model_fields and isinstance(column, str)
+    }
+    scales = {SCALE + scale: scale for scale in getattr(table, "scales", ())}
+    columns, needed = columns | scales, {*table.essential, *table.model_fields_set, *scales}
+    source = Source(
+        name,
+        tuple(paths),
+        required={role: column for role, column in columns.items() if role in needed},
+        optional={role: column for role, column in columns.items() if role not in needed},
+        encoding=table.encoding,
+        decimal=table.decimal,
+    )
+    if is_folder and name == "follows":
+        try:
+            _ = source.layouts
+        except InputError:  # not the parts of one edge list, so a file for each member
+            return replace(source, per_member=True)
+    return source
 
 
 def load_study(path: str | Path, *, scope: str | None = None) -> Study:

@@ -14,7 +14,7 @@ from tests.helpers import append, read_text_table
 HOSTILE = "</script><img src=x onerror=alert(1)> $\\bad{$ 中"
 FIGURES = {
     *("spectrum", "space", "term_skewness", "issue_groups", "axis_fits", "angles", "members_on_directions"),
-    *("polarization", "eccentric_labels", "label_places", "regions"),
+    *("polarization", "eccentric_labels", "label_places", "regions", "member_intervals"),
     *("classifiers", "tag_scores", "over_time", "author_scores", "against_benchmark"),
 }
 
@@ -95,7 +95,11 @@ def test_the_page_works_offline_in_chromium(full):
 
 def test_a_bare_study_of_one_dimension_has_a_report(study):
     study.write_text('[follows]\npath = "follows.csv"\n[space]\ndimensions = 1\n')
-    assert {path.stem for path in (run(study).folder / "figures").iterdir()} == {"spectrum", "space"}
+    assert {path.stem for path in (run(study).folder / "figures").iterdir()} == {
+        "spectrum",
+        "space",
+        "member_intervals",
+    }
 
 
 def test_three_parties_two_dimensions_and_three_posts_have_a_report(study):

@@ -27,7 +27,7 @@ def diagnose(space: Space) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "gap": (1 - np.append(values[1:], np.nan) / values)[:axes],
-            "arch_r2": np.where(np.arange(axes), (explained**2).sum(axis=0) / values[:axes] ** 2, np.nan),
+            "arch_r2": np.where(np.arange(axes), (explained**2).sum(axis=0) / (masses @ members**2), np.nan),
             "activity_r": [_correlation(column, activity) for column in users],
             "popularity_r": [_correlation(column, np.log(masses)) for column in members.T],
             "effective_members": 1 / (contributions**2).sum(axis=0),

@@ -58,17 +58,10 @@ def find_direction(
     rule = rule or ("f1" if balance == "near_miss" else "auc")
     require_choice("rule", rule, ("auc", "f1"))
     x, y = finite_columns(positions, "positions"), mask_for(positions, is_positive, "is_positive")
-    positives, negatives = int(y.sum()), int((~y).sum())
-    if min(positives, negatives) < FOLDS:
-        raise InputError(f"Each group needs {FOLDS} users or more; these have {negatives} and {positives}.")
+    negatives, positives = _sizes(y)
     backend, rng = choose(device), np.random.default_rng(seed)
 
-    def training_set(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if balance == "near_miss":
-            rows = rows[logistic.near_miss(x[rows], y[rows])]
-        return x[rows], y[rows], logistic.class_weights(y[rows], balance == "weights")
-
-    fitted = training_set(np.arange(len(y)))
+    fitted = _training_set(x, y, balance)
     solution = logistic.fit(*fitted, backend)
     length = np.linalg.norm(solution[:-1])
     if length < 1e-9:
@@ -77,7 +70,7 @@ def find_direction(
     folds, held_out = logistic.stratified_folds(y, FOLDS, rng), np.empty(len(y))
     for fold in range(FOLDS):
         tested = folds == fold
-        partial = logistic.settle(solution, *training_set(np.flatnonzero(~tested)))
+        partial = logistic.settle(solution, *_training_set(x[~tested], y[~tested], balance))
         held_out[tested] = x[tested] @ partial[:-1] + partial[-1]
     auc, auc_low = logistic.auc_with_bound(held_out, y)
 
@@ -97,6 +90,25 @@ def find_direction(
         cone_degrees=logistic.cone_degrees(solution, *fitted, rng),
         kept=(auc_low if rule == "auc" else f1) >= BAR,
     )
+
+
+def _sizes(y: np.ndarray) -> tuple[int, int]:
+    negatives, positives = int((~y).sum()), int(y.sum())
+    if min(positives, negatives) < FOLDS:
+        raise InputError(f"Each group needs {FOLDS} users or more; these have {negatives} and {positives}.")
+    return negatives, positives
+
+
+def _training_set(x: np.ndarray, y: np.ndarray, balance: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows = logistic.near_miss(x, y) if balance == "near_miss" else slice(None)
+    return x[rows], y[rows], logistic.class_weights(y[rows], balance == "weights")
+
+
+def normal_of(x: np.ndarray, y: np.ndarray, balance: str) -> np.ndarray:
+    """The normal alone, for resampling."""
+    _sizes(y)
+    normal = logistic.settle(np.zeros(x.shape[1] + 1), *_training_set(x, y, balance))[:-1]
+    return normal / np.linalg.norm(normal)
 
 
 def fit_axes(positions: Any, is_positive: Any, **options: Any) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.arguments import columns, not_finite
-from polargpu.backend import choose
+from polargpu.backend import Backend, choose
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
 from polargpu.numerics.der import der_index
@@ -31,7 +31,7 @@ def polarization(
     *,
     groups: Mapping[Any, tuple[Any, Any]] | None = None,
     alpha: float = 0.5,
-    device: str = "auto",
+    device: str | Backend = "auto",
 ) -> pd.DataFrame:
     """For each column: der, der_se, der_standardized = der / sd^(1 - alpha), sd and label_spread.
 
@@ -56,7 +56,7 @@ def polarization(
     return table
 
 
-def _measure(x: Any, alpha: float, device: str, *, with_error: bool) -> np.ndarray:
+def _measure(x: Any, alpha: float, device: str | Backend, *, with_error: bool) -> np.ndarray:
     if not 0.25 <= alpha <= 1:
         raise InputError(f"alpha must be from 0.25 to 1, where the index's axioms hold, not {alpha}.")
     try:

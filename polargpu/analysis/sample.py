@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
+from polargpu.backend import choose
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph, as_graph
+from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.components import column_components
 
 _SUBSTANTIAL = 0.05  # of the edges
@@ -36,10 +37,13 @@ def select_sample(
     and a user with no value is kept.
     """
     graph = as_graph(follows)
-    degrees, followers = graph.degrees, _followers(graph.matrix)
+    if not graph.matrix.nnz:
+        raise InputError("The graph has no edges.")
+    degrees, edges = graph.degrees, RowBlocks(graph.matrix, choose("cpu"), binary=True)
     passing, unknown = degrees > 0, {}
 
     def size(step: str) -> tuple[str, int, int, int]:
+        followers = edges.transpose_times(passing * 1.0)
         return step, int(passing.sum()), int(np.count_nonzero(followers)), int(followers.sum())
 
     steps = [size("distinct edges")]
@@ -49,8 +53,7 @@ def select_sample(
             values = profiles[column].reindex(graph.users).to_numpy(np.float64, na_value=np.nan)
             filters[f"min_{column}"] = values, least
     for name, (values, least) in filters.items():
-        failing = passing & (values < least)
-        passing &= ~failing
+        passing &= ~(values < least)
         if not passing.any():
             raise InputError(
                 f"No user is left after {name} = {least}. Lower it in [sample], "
@@ -58,19 +61,12 @@ def select_sample(
             )
         if missing := int((passing & np.isnan(values)).sum()):
             unknown[name] = missing
-        followers -= _followers(graph.matrix[failing])
         steps.append(size(name))
     numbered, components = largest_component(graph.renamed(users=pd.RangeIndex(len(passing))).keep(users=passing))
     steps.append(("largest component", len(numbered.users), len(numbered.members), numbered.matrix.nnz))
     attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])
     rows = numbered.users.to_numpy()
     return Sample(numbered.renamed(users=graph.users[rows]), attrition, components, unknown, rows)
-
-
-def _followers(matrix: csr_array) -> np.ndarray:
-    counts = np.zeros(matrix.shape[1], dtype=np.int64)
-    np.add.at(counts, matrix.indices, 1)  # bincount would copy the indices to 64 bits
-    return counts
 
 
 def largest_component(graph: Graph) -> tuple[Graph, pd.DataFrame]:

@@ -1,14 +1,16 @@
 """The opinion space: correspondence analysis of who follows whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from polargpu.analysis.sample import largest_component
-from polargpu.backend import choose
+from polargpu.analysis.spatial import SpatialModel, fit_spatial_model
+from polargpu.backend import Backend, choose
 from polargpu.errors import InputError, require_choice
 from polargpu.io.graph import as_graph
 from polargpu.limits import MAX_DIMENSIONS
@@ -41,13 +43,15 @@ class Space:
     inertia: pd.DataFrame  # dimension, singular_value, inertia, share
     total_inertia: float
     masses: dict[str, pd.Series]  # for "users" and "members", as are the distances
-    squared_distances: dict[str, pd.Series]
     solver: str
     regularization: float
     fill: float  # what the regularization adds to each cell
-    dropped_users: int  # with no edge, or outside the largest component
-    dropped_members: int
     components: pd.DataFrame
+    squared_distances: dict[str, pd.Series] = field(default_factory=dict)
+    dropped_users: int = 0  # with no edge, or outside the largest component
+    dropped_members: int = 0
+    spatial: SpatialModel | None = None  # with model="likelihood", as is the next
+    start: "Space | None" = None  # the correspondence analysis, to which inertia and contributions refer
 
     def contributions(self, side: str = "members") -> pd.DataFrame:
         """Each point's share of each axis's inertia. Columns sum to 1."""
@@ -59,23 +63,45 @@ class Space:
 
     def _squares(self, side: str) -> pd.DataFrame:
         require_choice("side", side, ("users", "members"))
-        return getattr(self, side) ** 2
+        return getattr(self.start or self, side) ** 2
 
-    def project(self, follows: Any) -> pd.DataFrame:
+    def project(self, follows: Any, *, device: str | Backend = "auto") -> pd.DataFrame:
         """Positions of new users, from the members of this space that they follow; NaN with none."""
         graph = as_graph(follows)
-        rows = self.members.index.get_indexer(graph.members)
-        if (rows < 0).all():
+        return self._supplement(graph.matrix, graph.users, graph.members, "members", choose(device))
+
+    def place(self, follows: Any, *, device: str | Backend = "auto") -> pd.DataFrame:
+        """Positions of new accounts, from the users of this space who follow them. The space does not move."""
+        graph = as_graph(follows)
+        return self._supplement(graph.matrix.T.tocsr(), graph.members, graph.users, "users", choose(device))
+
+    def _supplement(
+        self, matrix: csr_array, new: pd.Index, linked: pd.Index, side: str, backend: Backend
+    ) -> pd.DataFrame:
+        fitted = getattr(self, side)
+        columns = fitted.index.get_indexer(linked)
+        if (columns < 0).all():
             raise InputError(
-                f"No target is a member of this space: follows has {list(graph.members[:1])}, "
-                f"the space has {list(self.members.index[:1])}. Use the same ids, of the same type."
+                f"None of the {side} of this space is in follows: it has ids like {linked[:1].tolist()}, "
+                f"and the space like {fitted.index[:1].tolist()}. Use the same ids, of the same type."
             )
-        standard = self.members.to_numpy() / self.singular_values
-        known = np.column_stack([standard[rows], np.ones(len(rows))]) * (rows >= 0)[:, None]
-        sums = graph.matrix @ known
-        totals = np.where(sums[:, -1:] > 0, sums[:, -1:] + self.fill * len(standard), np.nan)
-        positions = (sums[:, :-1] + self.fill * standard.sum(axis=0)) / totals
-        return pd.DataFrame(positions, graph.users.rename("id"), self.members.columns)
+        known = matrix[:, columns >= 0]
+        placed = np.diff(known.indptr) > 0
+        positions = np.full((len(new), fitted.shape[1]), np.nan)
+        if placed.any():
+            known = known[placed]
+            known = csr_array(
+                (known.data, columns[columns >= 0][known.indices], known.indptr), (known.shape[0], len(fitted))
+            )
+            known.sum_duplicates()
+            blocks = RowBlocks(known, backend, binary=bool(self.spatial))
+            if self.spatial:
+                positions[placed] = self.spatial.place(blocks, fitted, side)
+            else:
+                standard = np.column_stack([fitted.to_numpy() / self.singular_values, np.ones(len(fitted))])
+                sums = blocks.times(standard) + self.fill * standard.sum(axis=0)
+                positions[placed] = sums[:, :-1] / sums[:, -1:]
+        return pd.DataFrame(positions, new.rename("id"), fitted.columns)
 
 
 def embed(
@@ -88,13 +114,14 @@ def embed(
     sides: pd.Series | None = None,
     spectrum: int = 0,
     seed: int = 0,
-    device: str = "auto",
+    device: str | Backend = "auto",
 ) -> Space:
     """Correspondence analysis of an edge DataFrame (source, target, weight) or a users x members matrix.
 
     With P the table over its total, and r and c its margins, the SVD U S V' of
     diag(r)^-1/2 (P - r c') diag(c)^-1/2 puts users at diag(r)^-1/2 U S and members at diag(c)^-1/2 V S.
 
+    With `model="likelihood"` that is only the start for a fit of the paper's Eq. 1, which ignores weights.
     `sides` gives -1 or +1 by member id, and dim1 points to the +1 side. `spectrum` asks for at least
     that many rows of `inertia`.
 
@@ -103,7 +130,7 @@ def embed(
     array([0.2734, 0.1001])
     """
     require_choice("solver", solver, ("auto", "randomized", "gram"))
-    require_choice("model", model, ("ca",))
+    require_choice("model", model, ("ca", "likelihood"))
     if not (isinstance(dimensions, Integral) and 1 <= dimensions <= MAX_DIMENSIONS):
         raise InputError(f"dimensions must be a whole number from 1 to {MAX_DIMENSIONS}, not {dimensions!r}.")
     if regularization != "auto" and not (isinstance(regularization, Real) and 0 <= regularization < np.inf):
@@ -139,7 +166,7 @@ def embed(
     user_ids, member_ids = graph.users.rename("id"), graph.members.rename("id")
     clouds = {"users": (users, user_ids), "members": (members, member_ids)}
     total = float(members.masses @ members.squared_distances)
-    return Space(
+    space = Space(
         singular_values=kept,
         users=pd.DataFrame(users.coordinates, user_ids, axis_names(dimensions), copy=False),
         members=pd.DataFrame(members.coordinates[:, :dimensions] * signs, member_ids, axis_names(dimensions)),
@@ -163,6 +190,10 @@ def embed(
         dropped_members=len(whole.members) - len(graph.members),
         components=components,
     )
+    if model == "ca":
+        return space
+    fitted_users, fitted_members, spatial = fit_spatial_model(graph, space.members, kept, members.masses, backend)
+    return replace(space, users=fitted_users, members=fitted_members, spatial=spatial, start=space)
 
 
 def require_dimensions(dimensions: int, rank: int, shape: tuple[int, int]) -> None:
@@ -183,7 +214,7 @@ def require_solver(solver: str, shape: tuple[int, int]) -> None:
 
 def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
     """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
-    if matrix.backend.cuda or matrix.shape[1] > _MAX_GRAM_SIDE:
+    if (matrix.backend.cuda and not matrix.backend.cluster) or matrix.shape[1] > _MAX_GRAM_SIDE:
         return "randomized"
     iterating = 0.05 + 1e-9 * matrix.host.nnz * (6 + 2 * count) * (1.8 + 0.12 * block_width(count, matrix.backend))
     return "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1]) < iterating else "randomized"

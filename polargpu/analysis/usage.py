@@ -14,7 +14,7 @@ from scipy import sparse
 from polargpu.errors import InputError
 from polargpu.io.ids import lookup
 from polargpu.io.posts import Posts
-from polargpu.io.profiles import party_name
+from polargpu.io.profiles import party_key
 from polargpu.io.times import DAY
 from polargpu.numerics.ragged import changes, without_repeats
 from polargpu.text.features import fold
@@ -141,8 +141,8 @@ def _people(
 
 
 def _sides(people: pd.DataFrame, parties: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    present = {name.casefold(): name for name in sorted(set(people["party"]) - {""})}
-    wanted = [party_name(name).casefold() for name in parties]
+    present = {party_key(name): name for name in sorted(set(people["party"]) - {""})}
+    wanted = list(map(party_key, parties))
     if len(set(wanted)) < max(len(wanted), 2):
         raise InputError(f"Scores compare two or more different parties, not {list(parties)}.")
     if absent := [name for name, key in zip(parties, wanted, strict=True) if key not in present]:

@@ -1,22 +1,30 @@
 """The edge list, from files to a matrix. cuDF reads and encodes it where it is installed."""
 
-import codecs
-from dataclasses import dataclass
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import csr_array
 
-from polargpu.backend import Backend, thread_map, thread_stream
+from polargpu.backend import Backend, cores, thread_map, thread_stream
 from polargpu.errors import InputError
 from polargpu.io import ids, tables
+from polargpu.io.cudf_edges import ENDS, encode_with_cudf
 from polargpu.io.graph import Graph, edge_matrix, require_size
-from polargpu.io.layout import Layout
 from polargpu.io.numbers import numbers
+from polargpu.numerics.ragged import offsets_of
+from polargpu.numerics.scratch import row_spans, spill, spill_ids, stack_rows
 
-_ENDS = ("source", "target")
+_PIECE_EDGES = 1 << 25
+_BYTES_PER_EDGE = 120  # while a piece is being encoded, with room for long ids
 
 
 @dataclass(frozen=True)
@@ -28,100 +36,128 @@ class Follows:
     library: str
 
 
-def read_follows(source: tables.Source, exact_ids: bool, backend: Backend) -> Follows:
+@dataclass(frozen=True)
+class _Piece:
+    """Some of the edges, as a matrix over their own sorted ids."""
+
+    matrix: csr_array
+    users: pa.Array
+    members: pa.Array
+    counts: tuple[int, int, int]  # as in Follows
+
+
+def read_follows(
+    source: tables.Source, exact_ids: bool, backend: Backend, memory: float | None = None, scratch: str | None = None
+) -> Follows:
+    """The edges take about `memory` bytes at most, beside the ids. Beyond that they go to files in `scratch`."""
+    memory = memory or default_memory()
+    step = int(min(_PIECE_EDGES, memory // _BYTES_PER_EDGE)) or 1
     cudf = backend.rapids("cudf")
-    on_gpu = _encode_with_cudf(cudf, source) if cudf else None
-    rows, raw = on_gpu or _encode_with_arrow(source)
+    on_gpu = None
+    if cudf and sum(path.stat().st_size for path in source.paths) < memory / 8:
+        with suppress(MemoryError):
+            on_gpu = encode_with_cudf(cudf, source)
+    pieces: list[_Piece] = []
+    held, folder = 0, None
+    for rows, raw in [on_gpu] if on_gpu else _encode_with_arrow(source, step):
+        piece = _piece(rows, raw, exact_ids)
+        held += piece.matrix.data.nbytes + piece.matrix.indices.nbytes + piece.users.nbytes
+        if pieces and held > memory / 4:
+            folder = scratch or tempfile.gettempdir()
+        pieces.append(_spilled(piece, folder))
+    whole = pieces[0] if len(pieces) == 1 else _merge(pieces, exact_ids, step, folder)
+    if not whole.matrix.nnz:
+        raise InputError(f"{source.where} holds no edges. It needs one row for each follower and target.")
+    require_size(whole.matrix.shape, source.where)
+    users, members = (pd.Index(names.cast(pa.large_string()), dtype="str") for names in (whole.users, whole.members))
+    graph = Graph(whole.matrix, users, members, folder).without_isolates()
+    return Follows(graph, *whole.counts, library="cudf" if on_gpu else "pyarrow")
+
+
+def default_memory() -> float:
+    """Half of the machine's, or of what its control group allows."""
+    sizes = [8e9]
+    with suppress(AttributeError, ValueError, OSError):
+        sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes) / 2
+
+
+def _piece(rows: tables.Rows, raw: dict[str, ids.Coded], exact_ids: bool) -> _Piece:
     (users, joined_users), (members, joined_members) = thread_map(
-        lambda end: ids.tidy(raw.pop(end), exact_ids, partial(rows.place, role=end)), _ENDS
+        lambda end: ids.tidy(raw.pop(end), exact_ids, partial(rows.place, role=end)), ENDS
     )
-    require_size((len(users.ids), len(members.ids)), source.where)
-    weights = numbers(rows, "weight", low=0) if source.has("weight") else None
+    shape = len(users.ids), len(members.ids)
+    require_size(shape, rows.source.where)
+    weights = numbers(rows, "weight", low=0) if "weight" in rows.columns else None
     whole = (users.codes >= 0) & (members.codes >= 0)
     filled = int(np.count_nonzero((users.codes >= 0) | (members.codes >= 0)))
     if weights is not None and (unweighted := np.isnan(weights) & whole).any():
         raise InputError(f"{rows.place(int(unweighted.argmax()), 'weight')}: the weight is missing. Fill it in.")
     kept: Any = slice(None) if whole.all() else whole
-    matrix = edge_matrix(
-        users.codes[kept],
-        members.codes[kept],
-        None if weights is None else weights[kept],
-        (len(users.ids), len(members.ids)),
-    )
-    if not matrix.nnz:
-        raise InputError(f"{source.where} holds no edges. It needs one row for each follower and target.")
-    graph = Graph(matrix, pd.Index(users.names, dtype="str"), pd.Index(members.names, dtype="str"))
-    return Follows(
-        graph.without_isolates(),
-        rows=filled,
-        blank_rows=filled - int(np.count_nonzero(whole)),
-        joined_spellings=joined_users + joined_members,
-        library="cudf" if on_gpu else "pyarrow",
-    )
+    matrix = edge_matrix(users.codes[kept], members.codes[kept], None if weights is None else weights[kept], shape)
+    return _Piece(matrix, users.ids, members.ids, (filled, filled - int(whole.sum()), joined_users + joined_members))
 
 
-def _encode_with_arrow(source: tables.Source) -> tuple[tables.Rows, dict[str, ids.Coded]]:
+def _spilled(piece: _Piece, folder: str | None) -> _Piece:
+    matrix = piece.matrix
+    matrix.data, matrix.indices, matrix.indptr = (
+        spill(part, folder) for part in (matrix.data, matrix.indices, matrix.indptr)
+    )
+    return replace(piece, users=spill_ids(piece.users, folder))
+
+
+def _merge(pieces: list[_Piece], exact_ids: bool, step: int, folder: str | None) -> _Piece:
+    """Every piece's users are in one order, so a run of users is a run of rows in each."""
+    (users, joined_users), (members, joined_members) = (
+        ids.union([getattr(piece, side) for piece in pieces], exact_ids) for side in ("users", "members")
+    )
+    places, degrees = [], np.zeros(len(users), dtype=np.int64)
+    for piece in pieces:
+        places.append(spill(ids.lookup(piece.users, users, exact_ids).astype(np.int32), folder))
+        degrees[places[-1]] += np.diff(piece.matrix.indptr)
+    columns = [ids.lookup(piece.members, members, exact_ids).astype(np.int32) for piece in pieces]
+    weighted = pieces[0].matrix.dtype.kind == "f"
+
+    def merged(span: slice) -> csr_array:
+        edges = []
+        for piece, rows, targets in zip(pieces, places, columns, strict=True):
+            first, last = rows.searchsorted(np.array([span.start, span.stop], dtype=np.int32))
+            offsets = piece.matrix.indptr[first : last + 1]
+            entries = slice(offsets[0], offsets[-1])
+            sources = np.repeat(rows[first:last] - span.start, np.diff(offsets))
+            edges.append((sources, targets[piece.matrix.indices[entries]], piece.matrix.data[entries]))
+        sources, targets, weights = map(np.concatenate, zip(*edges, strict=True))
+        return edge_matrix(sources, targets, weights if weighted else None, (span.stop - span.start, len(members)))
+
+    parts = thread_stream(merged, row_spans(offsets_of(degrees), 1 + step // (4 * cores())))
+    rows, blank, joined = np.sum([piece.counts for piece in pieces], axis=0).tolist()
+    matrix = stack_rows(parts, len(members), int(degrees.sum()), folder)
+    return _Piece(matrix, users, members, (rows, blank, joined + joined_users + joined_members))
+
+
+def _encode_with_arrow(source: tables.Source, step: int) -> Iterator[tuple[tables.Rows, dict[str, ids.Coded]]]:
+    """The edges in groups of about `step`."""
+
     def compact(part: tables.Rows) -> tables.Rows:
         """The text of the ids would be the largest thing that a run holds."""
         part.columns["source"] = ids.as_integers(part.columns["source"])
         part.columns["target"] = part.columns["target"].dictionary_encode()
         return part
 
-    rows = tables.join(thread_stream(compact, tables.stream(source)))
-    coded = dict(zip(_ENDS, thread_map(lambda end: ids.encode(rows.columns.pop(end)), _ENDS), strict=True))
-    pa.default_memory_pool().release_unused()
-    return rows, coded
+    def encoded(parts: list[tables.Rows]) -> tuple[tables.Rows, dict[str, ids.Coded]]:
+        rows = tables.join(parts)
+        parts.clear()
+        coded = dict(zip(ENDS, thread_map(lambda end: ids.encode(rows.columns.pop(end)), ENDS), strict=True))
+        pa.default_memory_pool().release_unused()
+        return rows, coded
 
-
-def _encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, dict[str, ids.Coded]] | None:
-    """None for files that need Arrow's stricter parser or its decoding."""
-    frames = []
-    for layout in source.layouts:
-        frame = _read_with_cudf(cudf, source, layout)
-        if frame is None:
-            return None
-        frames.append(frame)
-    edges = cudf.concat(frames, ignore_index=True)
-    coded = {}
-    for end in _ENDS:
-        codes, distinct = edges[end].factorize()
-        coded[end] = ids.Coded(codes.get(), distinct.to_arrow().cast(pa.large_string()))
-        try:
-            coded[end].ids.validate(full=True)
-        except pa.ArrowInvalid:  # not UTF-8, which cuDF does not check
-            return None
-    weights = {"weight": pa.chunked_array([edges["weight"].to_arrow()])} if source.has("weight") else {}
-    spans = [(layout, range(len(frame))) for layout, frame in zip(source.layouts, frames, strict=True)]
-    return tables.Rows(source, weights, spans), coded
-
-
-def _read_with_cudf(cudf: Any, source: tables.Source, layout: Layout) -> Any:
-    if source.per_member:
-        return None
-    if layout.kind == "parquet":
-        names = layout.names
-        frame = cudf.read_parquet(str(layout.path), columns=list(names.values()), use_pandas_metadata=False)
-        return cudf.DataFrame(
-            {role: frame[name].astype("str") if role in _ENDS else frame[name] for role, name in names.items()}
-        )
-    plain = (
-        layout.path.suffix.lower() in (".csv", ".tsv", ".txt")
-        and layout.kind == "delimited"
-        and layout.skipped_lines == 1
-    )
-    if not plain or layout.empty or codecs.lookup(source.encoding).name != "utf-8":
-        return None
-    # cuDF pads short rows and cuts long ones in silence. A spare column catches the long ones.
-    fields = [str(index) for index in range(len(layout.header) + 1)]
-    frame = cudf.read_csv(
-        str(layout.path),
-        sep=layout.delimiter,
-        names=fields,
-        header=None,
-        skiprows=1,
-        dtype=dict.fromkeys(fields, "str"),
-        na_filter=False,
-    )
-    if not len(frame) or (frame[fields[-1]].fillna("") != "").any() or (frame[fields[-2]].fillna("") == "").any():
-        return None
-    return cudf.DataFrame({role: frame[fields[index]] for role, index in layout.columns.items()})
+    parts: list[tables.Rows] = []
+    size = 0
+    for part in thread_stream(compact, tables.stream(source)):
+        if size >= step:
+            yield encoded(parts)
+            size = 0
+        parts.append(part)
+        size += len(part.columns["source"])
+    yield encoded(parts)

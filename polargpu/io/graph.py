@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polargpu.backend import thread_stream
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
 from polargpu.limits import require_at_most
 from polargpu.numerics.ragged import without_repeats
+from polargpu.numerics.scratch import row_spans, stack_rows
 
 
 @dataclass(frozen=True)
@@ -20,22 +22,28 @@ class Graph:
     matrix: sparse.csr_array
     users: pd.Index
     members: pd.Index
+    scratch: str | None = None  # the folder of its files, if it is too large for memory
 
     @property
     def degrees(self) -> np.ndarray:
         return np.diff(self.matrix.indptr)
 
-    def renamed(self, **ids: pd.Index) -> "Graph":
+    def renamed(self, **ids: Any) -> "Graph":
         return replace(self, **ids)
 
     def keep(self, *, users: np.ndarray | None = None, members: np.ndarray | None = None) -> "Graph":
         """The part selected by boolean masks."""
-        graph = self
-        if users is not None and not users.all():
-            graph = Graph(graph.matrix[users], graph.users[users], graph.members)
-        if members is not None and not members.all():
-            graph = Graph(graph.matrix[:, members], graph.users, graph.members[members])
-        return graph
+        users, members = (None if mask is None or mask.all() else mask for mask in (users, members))
+        if users is None and members is None:
+            return self
+
+        def part(rows: slice) -> sparse.csr_array:
+            kept = self.matrix[rows] if users is None else self.matrix[rows.start + np.flatnonzero(users[rows])]
+            return kept if members is None else kept[:, members]
+
+        ids = [index if mask is None else index[mask] for index, mask in ((self.users, users), (self.members, members))]
+        parts = thread_stream(part, row_spans(self.matrix.indptr))
+        return Graph(stack_rows(parts, len(ids[1]), self.matrix.nnz, self.scratch), ids[0], ids[1], self.scratch)
 
     def without_isolates(self) -> "Graph":
         followed = np.zeros(len(self.members), dtype=bool)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from polargpu.errors import InputError
 from polargpu.io.tables import first_true
 from polargpu.numerics.factorize import factorize
+from polargpu.numerics.ragged import without_repeats
 
 _FROM_A_FLOAT = r"^(?:\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+|\d+\.0)$"
 
@@ -88,6 +89,19 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
     recode[order.to_numpy()] = np.cumsum(firsts) - 1
     joined = int(_changes(spellings).sum() - firsts.sum())
     return Coded(recode[raw.codes], spellings.filter(firsts)), joined
+
+
+def union(lists: list[pa.Array], exact: bool) -> tuple[pa.Array, int]:
+    """The ids of several tidy lists as one, and how many spellings were joined. Holds two lists at a time."""
+    merged, joined = lists[0], 0
+    for ids in lists[1:]:
+        if merged.type == ids.type == pa.int64():
+            merged = pa.array(without_repeats(np.sort(np.concatenate([merged, ids]), kind="stable")))
+        else:
+            both = pa.concat_arrays([part.cast(pa.large_string()) for part in (merged, ids)])
+            coded, more = tidy(Coded(np.zeros(0, dtype=np.int32), both), exact, str)
+            merged, joined = coded.ids, joined + more
+    return merged, joined
 
 
 def _changes(values: pa.Array) -> np.ndarray:

@@ -12,6 +12,7 @@ from polargpu.errors import InputError
 from polargpu.io import ids, tables
 from polargpu.io.numbers import numbers
 
+SCALE = "survey_"  # starts the role of each of a survey's columns
 _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "benchmark": {},
     "value": {},
@@ -41,17 +42,17 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     if not len(coded.ids):
         raise InputError(f"{source.where} has no row with an id. Fill it, or remove [{source.name}].")
     columns = {
-        role: numbers(rows, role, **_NUMBER_ROLES[role])
-        if role in _NUMBER_ROLES
+        role: numbers(rows, role, **_NUMBER_ROLES.get(role, {}))
+        if role in _NUMBER_ROLES or role.startswith(SCALE)
         else pd.array(pc.utf8_trim_whitespace(rows.text(role)), dtype="str")
         for role in rows.columns
         if role != "id"
     }
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(coded.codes)), copy=False)
-    if "party" in frame:
+    if "party" in frame and len(frame):
         if source.layouts[0].names["party"].lower() == "party_code":
             frame["party"] = frame["party"].str.removesuffix(".0").replace(_VOTEVIEW_PARTIES)
-        frame["party"] = _one_spelling(frame["party"].map(party_name))
+        frame["party"] = _parties(frame["party"])
     if "chamber" in frame:
         frame["chamber"] = _one_spelling(frame["chamber"])
 
@@ -85,6 +86,18 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
 def party_name(written: str) -> str:
     """D and R for the usual spellings of the two US parties; any other name as it is."""
     return _US_PARTIES.get(written.strip().rstrip(".").casefold(), written.strip())
+
+
+def party_key(written: str) -> str:
+    """What is compared when party names are matched."""
+    return party_name(written).casefold()
+
+
+def _parties(written: pd.Series) -> pd.Series:
+    """Another country's Democratic Party keeps its name."""
+    american = written.map(party_name)
+    is_us = {"D", "R"} <= set(american) and american.isin(["D", "R", ""]).mean() > 0.5
+    return _one_spelling(american if is_us else written)
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:

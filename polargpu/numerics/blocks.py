@@ -1,65 +1,178 @@
-"""A tall sparse matrix on the device, multiplied in blocks of rows."""
+"""A tall sparse matrix in blocks of rows, and passes over those blocks.
 
+A pass is a plain function of one block. It runs on this machine's cores, on its GPU, or on a cluster.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from polargpu.backend import Array, Backend
+from polargpu.backend import Array, Backend, choose, thread_stream
+from polargpu.numerics.scratch import row_spans
 
-# Entries per block. Fixed, so that sums round the same way on any number of cores.
-CPU_BLOCK = 1 << 19
-GPU_BLOCK = 1 << 26
+# Entries per block. They depend on the matrix alone, so that sums round alike on any number of cores.
+CPU_BLOCKS = 16
+CPU_BLOCK = (1 << 16, 1 << 22)
+GPU_BLOCK = 1 << 25
+_SMALLEST_BLOCK = 1 << 10
 
 
-@dataclass(frozen=True)
+@dataclass
 class Block:
-    rows: slice
-    matrix: Any
-    transpose: Any
+    """Host arrays in CSR form, which move to the device on first use. Where every entry is 1, `weights` is None."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray | None
+    columns: int
+    device: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def unload(self) -> None:
+        self.__dict__ = self.__getstate__()
+
+    @cached_property
+    def backend(self) -> Backend:
+        return choose(self.device)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array, Array]:
+        """data, indices and indptr on the device."""
+        xp, size = self.backend.xp, len(self.indices)
+        if self.weights is not None:
+            data = xp.asarray(self.weights, dtype=np.float64)
+        else:
+            data = xp.ones(size) if self.backend.cuda else ones(size)
+        return data, xp.asarray(self.indices, dtype=np.int32), xp.asarray(self.indptr, dtype=np.int32)
+
+    @cached_property
+    def pair(self) -> tuple[Any, Any]:
+        """The matrix and its transpose."""
+        return self.backend.sparse(*self.entries, self.columns)
+
+    @property
+    def squares(self) -> tuple[Any, Any]:
+        """The same with each entry squared."""
+        data, *rest = self.entries
+        return self.pair if self.weights is None else self.backend.sparse(data**2, rest[0], rest[1], self.columns)
+
+    @cached_property
+    def row_sums(self) -> Array:
+        if self.weights is not None:
+            return self.pair[0] @ self.backend.xp.ones(self.columns)
+        return self.backend.xp.diff(self.entries[2]).astype(np.float64)
+
+
+def ones(size: int) -> np.ndarray:
+    """A shared, read-only array."""
+    return _ones(size.bit_length())[:size]
+
+
+@lru_cache(maxsize=4)
+def _ones(bits: int) -> np.ndarray:
+    return np.ones(1 << bits)
+
+
+def call_on_block(function: Callable[..., Any], to_host: bool, block: Block, *arguments: Any) -> tuple[Array, ...]:
+    """Arrays reach `function` on the block's device. It returns a tuple of arrays."""
+    backend = block.backend
+    results = function(block, *(backend.xp.asarray(a) if isinstance(a, np.ndarray) else a for a in arguments))
+    return tuple(map(backend.to_host, results)) if to_host else results
 
 
 class RowBlocks:
-    """`matrix` must hold no duplicate entries. Where every entry is 1, `weights` is None."""
+    """`matrix` must hold no duplicate entries. With `binary`, its values are ignored."""
 
-    def __init__(self, matrix: csr_array, backend: Backend) -> None:
-        xp = backend.xp
+    def __init__(self, matrix: csr_array, backend: Backend, *, binary: bool = False) -> None:
         self.host, self.backend, self.shape = matrix, backend, matrix.shape
-        self.indices = xp.asarray(matrix.indices, dtype=np.int32)
-        self.weights = None if (matrix.data == 1).all() else xp.asarray(matrix.data, dtype=np.float64)
+        self.binary = binary or not matrix.nnz or matrix.data.min() == 1 == matrix.data.max()
+        self._resident = True
+        on_gpu = backend.cuda and not backend.cluster
+        self._cut(GPU_BLOCK if on_gpu else int(np.clip(matrix.nnz // CPU_BLOCKS + 1, *CPU_BLOCK)))
 
-        indptr = matrix.indptr
-        marks = np.arange(0, matrix.nnz, GPU_BLOCK if backend.cuda else CPU_BLOCK, dtype=indptr.dtype)
-        bounds = np.unique([0, *np.searchsorted(indptr, marks), self.shape[0]]).tolist()
-        ones = xp.ones(int(np.diff(indptr[bounds]).max())) if self.weights is None else None
-        self.blocks = []
-        for first, last in pairwise(bounds):
-            start, stop = int(indptr[first]), int(indptr[last])
-            data = ones[: stop - start] if ones is not None else self.weights[start:stop]  # type: ignore[index]
-            offsets = xp.asarray(indptr[first : last + 1] - start, dtype=np.int32)
-            pair = backend.sparse(data, self.indices[start:stop], offsets, self.shape[1])
-            self.blocks.append(Block(slice(first, last), *pair))
+    def _cut(self, size: int) -> None:
+        matrix, indptr, cluster = self.host, self.host.indptr, self.backend.cluster
+        self._size, self._rows, self._blocks = size, list(row_spans(indptr, size)), []
+        for rows in self._rows:
+            first, last = rows.start, rows.stop
+            entries = slice(indptr[first], indptr[last])
+            weights = None if self.binary else np.asarray(matrix.data[entries])
+            offsets = (indptr[first : last + 1] - indptr[first]).astype(np.int32)
+            device = cluster.device if cluster else self.backend.name
+            block = Block(offsets, np.asarray(matrix.indices[entries]), weights, self.shape[1], device)
+            self._blocks.append(cluster.hold(block) if cluster else block)
 
-    def squared(self) -> "RowBlocks":
-        """The matrix with each entry squared."""
-        return self if self.weights is None else RowBlocks(self.host.astype(np.float64).power(2), self.backend)
+    def run(
+        self, function: Callable[..., Any], *shared: Any, per_row: np.ndarray | None = None, stacked: int = 0
+    ) -> list[Any]:
+        """`function(block, [its rows of per_row,] *shared)` for every block.
 
-    def times(self, x: Array) -> Array:
-        """A x"""
-        return self.backend.xp.concatenate(self.backend.map(lambda block: block.matrix @ x, self.blocks))
+        The first `stacked` of its results have a row for each row, and are joined on the host. The rest
+        are summed on the device.
+        """
+        while True:
+            try:
+                return self._combine(self._results(function, shared, per_row), stacked)
+            except MemoryError:  # CuPy's OutOfMemoryError is one
+                if not self.backend.cuda or self.backend.cluster or self._size < _SMALLEST_BLOCK:
+                    raise
+            # From now on smaller blocks visit the GPU one at a time.
+            self._resident = False
+            self._cut(min(self._size, self.host.nnz) // 2)
 
-    def transpose_times(self, y: Array) -> Array:
-        """A' y"""
-        return sum(self.backend.map(lambda block: block.transpose @ y[block.rows], self.blocks))
+    def _results(
+        self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: np.ndarray | None
+    ) -> Iterator[Any]:
+        backend = self.backend
+        if backend.cluster:
+            shared = tuple(a.get() if backend.cuda and isinstance(a, backend.xp.ndarray) else a for a in shared)
+        calls = [
+            (block, *(() if per_row is None else (per_row[rows],)), *shared)
+            for block, rows in zip(self._blocks, self._rows, strict=True)
+        ]
+        call = partial(call_on_block, function, bool(backend.cluster))
+        if backend.cluster:
+            for results in backend.cluster.map(call, calls):
+                yield tuple(map(backend.xp.asarray, results))
+        elif backend.cuda or len(calls) == 1:
+            for arguments in calls:
+                yield call(*arguments)
+                if not self._resident:
+                    arguments[0].unload()
+        else:
+            yield from thread_stream(lambda arguments: call(*arguments), calls)
 
-    def gram_times(self, row_weights: Array, x: Array) -> Array:
-        """A' diag(row_weights) A x, without holding all of A x."""
+    def _combine(self, results: Iterable[Any], stacked: int) -> list[Any]:
+        combined: list[Any] = []
+        for rows, parts in zip(self._rows, results, strict=True):
+            if not combined:
+                combined = [np.empty((self.shape[0], *part.shape[1:])) for part in parts[:stacked]]
+                combined += parts[stacked:]
+            else:
+                for total, part in zip(combined[stacked:], parts[stacked:], strict=True):
+                    total += part
+            for whole, part in zip(combined[:stacked], parts, strict=False):
+                whole[rows] = self.backend.to_host(part)
+        return combined
 
-        def part(block: Block) -> Array:
-            image = block.matrix @ x
-            image *= row_weights[block.rows, None]
-            return block.transpose @ image
+    def times(self, x: np.ndarray) -> np.ndarray:
+        """A x, on the host."""
+        return self.run(_times, np.ascontiguousarray(x), stacked=1)[0]
 
-        return sum(self.backend.map(part, self.blocks))
+    def transpose_times(self, y: np.ndarray, *, squared: bool = False) -> np.ndarray:
+        """A' y, on the host."""
+        return self.backend.to_host(self.run(_transpose_times, squared, per_row=np.ascontiguousarray(y))[0])
+
+
+def _times(block: Block, x: Array) -> tuple[Array]:
+    return (block.pair[0] @ x,)
+
+
+def _transpose_times(block: Block, y: Array, squared: bool) -> tuple[Array]:
+    return ((block.squares if squared else block.pair)[1] @ y,)

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
+from polargpu.numerics.scratch import row_spans
+
 _SAMPLE_ENTRIES = 100_000
 
 
@@ -12,7 +14,8 @@ def column_components(matrix: csr_array) -> np.ndarray:
     labels = np.arange(matrix.shape[1], dtype=np.int32)
     # A few rows usually join everything, which spares the pass over all edges.
     stride = matrix.nnz // _SAMPLE_ENTRIES
-    for part in [matrix[::stride], matrix] if stride > 1 else [matrix]:
+    for rows in [slice(None, None, stride)] * (stride > 1) + list(row_spans(matrix.indptr)):
+        part = matrix[rows]
         ends = labels[part.indices]
         joins = np.concatenate([[False], ends[1:] != ends[:-1], [False]])
         joins[part.indptr] = False  # neighbouring entries join only within a row

@@ -1,13 +1,12 @@
 """Correspondence analysis of a sparse table, without ever forming its dense residuals."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from polargpu.backend import Array
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.gram import weighted_gram
 from polargpu.numerics.svd import exact_eigenpairs, randomized_eigenpairs
 
@@ -31,75 +30,77 @@ class Table:
     """
 
     def __init__(self, matrix: RowBlocks, regularization: float) -> None:
-        xp, (n, m) = matrix.backend.xp, matrix.shape
+        xp, (n, m), host = matrix.backend.xp, matrix.shape, matrix.host
         self.matrix = matrix
-        if matrix.weights is None:
-            row_sums = xp.asarray(np.diff(matrix.host.indptr)).astype(np.float64)
-        else:
-            row_sums = matrix.times(xp.ones(m))
-        self.fill = regularization * float(row_sums.sum()) / (n * m)
-        self.row_sums = row_sums + self.fill * m
-        self.column_sums = matrix.transpose_times(xp.ones(n)) + self.fill * n
+        self.fill = fill = regularization * float(host.nnz if matrix.binary else host.data.sum(dtype=float)) / (n * m)
+        sums, weighted, squares, weights = matrix.run(_margins, fill)
+        self.column_sums = sums + fill * n
         self.total = float(self.column_sums.sum())
-        self._row_weights = 1 / self.row_sums
-        self._scale = (1 / xp.sqrt(self.column_sums))[:, None]
-
-    @cached_property
-    def _weighted_column_sums(self) -> Array:
-        return self.matrix.transpose_times(self._row_weights)
-
-    @cached_property
-    def _low_rank(self) -> tuple[Array, Array]:
-        """L and R such that L R' is all of S'S that is not sparse: the centring and the fill."""
-        xp = self.matrix.backend.xp
-        root_masses = xp.sqrt(self.column_sums / self.total)
-        left, right = [-root_masses], [root_masses]
-        if self.fill:
-            scale = self._scale[:, 0]
-            cross = (self._weighted_column_sums + self.fill * self._row_weights.sum() / 2) * scale * self.fill
-            left, right = [*left, cross, scale], [*right, scale, cross]
-        return xp.stack(left, axis=1), xp.stack(right, axis=1)
+        self._column_squares = squares + 2 * fill * weighted + fill**2 * weights
+        # left @ right' is all of S'S that is not sparse: the centring and the fill.
+        scale, root_masses = 1 / xp.sqrt(self.column_sums), xp.sqrt(self.column_sums / self.total)
+        cross = (weighted + fill * weights / 2) * scale * fill
+        self._scale = scale[:, None]
+        self._left, self._right = (
+            xp.stack(p, axis=1) for p in ([-root_masses, cross, scale], [root_masses, scale, cross])
+        )
 
     def axes(self, count: int, solver: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` non-zero singular values and the columns' standard coordinates on their axes."""
-        backend, scale, (left, right) = self.matrix.backend, self._scale, self._low_rank
+        backend, scale, left, right = self.matrix.backend, self._scale, self._left, self._right
         count = min(count, len(scale))
-        if solver == "gram":
-            gram = weighted_gram(self.matrix, self._row_weights) * scale * scale.T + left @ right.T
-            values, vectors = exact_eigenpairs(gram, count, backend)
-        else:
 
-            def times_gram(x: Array) -> Array:
-                return scale * self.matrix.gram_times(self._row_weights, scale * x) + left @ (right.T @ x)
+        def times_gram(x: Array) -> Array:
+            return scale * self.matrix.run(_gram_times, self.fill, scale * x)[0] + left @ (right.T @ x)
 
-            with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and slow the sparse products
+        with threadpool_limits(1, "blas"):  # the blocks already use every core
+            if solver == "gram":
+                gram = self.matrix.run(_gram, self.fill)[0] * scale * scale.T + left @ right.T
+            else:
                 values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
+        if solver == "gram":
+            values, vectors = exact_eigenpairs(gram, count, backend)
         values, standard = backend.to_host(values), backend.to_host(vectors * scale) * np.sqrt(self.total)
         real = values > _ZERO_INERTIA
         return np.sqrt(values[real]), standard[:, real]
 
     def columns(self, singular_values: np.ndarray, standard: np.ndarray) -> Cloud:
-        squares = self._squares.transpose_times(self._row_weights)
-        if self.fill:
-            squares += 2 * self.fill * self._weighted_column_sums + self.fill**2 * self._row_weights.sum()
-        return self._cloud(standard * singular_values, self.column_sums, squares)
+        sums, squares = map(self.matrix.backend.to_host, (self.column_sums, self._column_squares))
+        return Cloud(standard * singular_values, sums / self.total, squares * self.total / sums**2 - 1)
 
     def rows(self, standard: np.ndarray) -> Cloud:
         """Each row sits at the mean of the columns' standard coordinates, weighted by its cells."""
-        backend, column_weights = self.matrix.backend, 1 / self.column_sums
-        positions = backend.xp.asarray(np.ascontiguousarray(standard))
-        coordinates = self.matrix.times(positions)
-        squares = self._squares.times(column_weights)
-        if self.fill:
-            coordinates += self.fill * positions.sum(axis=0)
-            squares += 2 * self.fill * self.matrix.times(column_weights) + self.fill**2 * column_weights.sum()
-        coordinates *= self._row_weights[:, None]
-        return self._cloud(backend.to_host(coordinates), self.row_sums, squares)
+        shared = self.fill, np.ascontiguousarray(standard), 1 / self.column_sums, self.total
+        return Cloud(*self.matrix.run(_rows, *shared, stacked=3))
 
-    @cached_property
-    def _squares(self) -> RowBlocks:
-        return self.matrix.squared()
 
-    def _cloud(self, coordinates: np.ndarray, sums: Array, squares: Array) -> Cloud:
-        to_host = self.matrix.backend.to_host
-        return Cloud(coordinates, to_host(sums / self.total), to_host(squares * self.total / sums**2 - 1))
+def _row_weights(block: Block, fill: float) -> Array:
+    return 1 / (block.row_sums + fill * block.columns)
+
+
+def _margins(block: Block, fill: float) -> tuple[Array, ...]:
+    """Column sums of A, of A / r and of A^2 / r, and the sum of 1 / r."""
+    xp, weights, transpose = block.backend.xp, _row_weights(block, fill), block.pair[1]
+    weighted = transpose @ weights
+    squares = weighted.copy() if block.weights is None else block.squares[1] @ weights
+    return transpose @ xp.ones(len(weights)), weighted, squares, weights.sum(keepdims=True)
+
+
+def _gram(block: Block, fill: float) -> tuple[Array]:
+    return (weighted_gram(block, _row_weights(block, fill)),)
+
+
+def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
+    image = block.pair[0] @ x
+    image *= _row_weights(block, fill)[:, None]
+    return (block.pair[1] @ image,)
+
+
+def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:
+    weights, matrix = _row_weights(block, fill), block.pair[0]
+    coordinates, squares = matrix @ standard, block.squares[0] @ column_weights
+    if fill:
+        coordinates += fill * standard.sum(axis=0)
+        squares += 2 * fill * (matrix @ column_weights) + fill**2 * column_weights.sum()
+    coordinates *= weights[:, None]
+    return coordinates, 1 / (total * weights), squares * total * weights**2 - 1

@@ -69,14 +69,14 @@ def party_legend(figure: Figure, parties: Sequence[str], present: Iterable[str])
         figure.legend(handles, names, loc="outside lower center", ncols=min(len(shown), 6))
 
 
-def scatter_by_party(axes: Any, x: Any, y: Any, party: Any, parties: Sequence[str]) -> None:
+def scatter_by_party(axes: Any, x: Any, y: Any, party: Any, parties: Sequence[str], size: float = 9) -> None:
     for number, name in enumerate(parties):
         if (chosen := np.asarray(party == name)).any():
             points = np.asarray(x)[chosen], np.asarray(y)[chosen]
             axes.scatter(
                 *points,
-                s=9,
-                linewidths=0.25,
+                s=size,
+                linewidths=0.25 * (size > 5),
                 edgecolors="white",
                 zorder=3,
                 rasterized=chosen.sum() > 5000,
@@ -105,7 +105,9 @@ def label_points(axes: Any, points: Iterable[tuple[float, float, object]]) -> No
     spots = [axes.transData.transform(point[:2]) for point in points]
     taken = [Bbox([spot - 2 * scale, spot + 2 * scale]) for spot in spots]
     dots = axes.transData.transform(
-        np.concatenate([dots.get_offsets() for dots in axes.collections] or [np.zeros((0, 2))])
+        np.concatenate(
+            [dots.get_offsets() for dots in axes.collections if hasattr(dots, "get_sizes")] or [np.zeros((0, 2))]
+        )
     )
     for (x, y, text), spot in zip(points, spots, strict=True):
         size = np.add(Text(text=short(text), fontsize=6.5, figure=axes.figure).get_window_extent(renderer).size, scale)

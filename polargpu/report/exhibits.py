@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.terms import MIN_USERS
-from polargpu.io.profiles import party_name
+from polargpu.io.profiles import party_key
 from polargpu.store import Results
 
 _PANELS = 24
@@ -47,9 +47,8 @@ class Groupings:
 def parties_in_order(results: Results, party: pd.Series) -> list[str]:
     """The negative and the positive party, then the others by size. The order sets the colours."""
     sizes = party[party != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spelled = {name.casefold(): name for name in sizes.index}
-    sides = [party_name(name) for name in results.record["settings"]["parties"].values()]
-    first = [spelled.get(name.casefold(), name) for name in sides]
+    spelled = {party_key(name): name for name in sizes.index}
+    first = [spelled.get(party_key(name), name) for name in results.record["settings"]["parties"].values()]
     return list(dict.fromkeys([*first * any(name in sizes for name in first), *sizes.index, ""]))
 
 
@@ -117,6 +116,10 @@ def network_exhibits(results: Results, groupings: Groupings) -> Iterator[Exhibit
         planes=[_plane(users, members, *pair) for pair in combinations(axes[:3], 2)],
         **shown,
     )
+    ranked = members.join(results.member_intervals[["low_dim1", "high_dim1"]]).sort_values("dim1")
+    ranked = ranked[:: 1 + len(ranked) // 1000][["dim1", "low_dim1", "high_dim1", "affiliation"]]
+    caption = f"95% intervals, {'from the bootstrap' if 'bootstrap' in results.record else 'to first order'}."
+    yield exhibit("Space", "member_intervals", "Members on dim1", caption, members=ranked, parties=shown["parties"])
     if "terms" in results.tables and len(terms := shareable(results.terms).query("sentiment == 'any'")):
         caption = "A point is a term of the bios. Along a real scale of opinion, skewness falls as the mean rises."
         yield exhibit("Terms", "term_skewness", "Position and skewness", caption, terms=terms, axes_names=axes[:3])
@@ -219,6 +222,14 @@ def view_data(results: Results) -> dict[str, Any]:
         "issues": kept["issue"].tolist(),
         "directions": points(kept),
     }
+
+
+def change_exhibits(results: Results) -> Iterator[Exhibit]:
+    moves, parties = results.moves, parties_in_order(results, results.moves["affiliation"])
+    caption = (
+        "Each shared member's change on dim1, with its 95% interval. Grey bars mark those who did not clearly move."
+    )
+    yield Exhibit("Change", "network_figures.moves", "Who moved", caption, {"moves": moves, "parties": parties})
 
 
 def chosen_window(results: Results) -> str | None:

@@ -4,9 +4,18 @@ from pathlib import PurePath
 
 from polargpu.store import Results
 
+_COMPARISON = (
+    "We turned and shifted the later wave's space onto the earlier's by a robust Procrustes fit of their "
+    "{shared_members:,} shared members, without rescaling. The 95% intervals treat the waves as independent samples of "
+    "users and the alignment as known. A member counts as having moved at a false discovery rate of 5%. Movement is "
+    "the change among those present in both waves, and turnover the rest. We used polargpu {polargpu}."
+)
+
 
 def methods(results: Results) -> list[str]:
     """A paragraph for each half of the study, and one for its departures from the source papers."""
+    if "moves" in results.tables:
+        return [_COMPARISON.format(**results.record["alignment"], **results.record["versions"])]
     record, departures = results.record, []
     settings, paragraphs = record["settings"], []
     if "users" in results.tables:
@@ -37,6 +46,11 @@ def _network(results: Results) -> str:
         f"connected component ({size.users:,} users, {size.members:,} members, {size.edges:,} {weighted}edges) in "
         f"{settings['space']['dimensions']} dimensions by correspondence analysis, in principal coordinates."
     ]
+    if "likelihood" in record["space"]:
+        sentences.append(
+            "From that start we found the posterior mode of the paper's Eq. 1 over all pairs of users and members, "
+            "under weak normal priors, and turned and scaled it onto those coordinates."
+        )
     if len(results.directions):
         source = record["sentiment"]["source"]
         model = settings["sentiment"]["model"]
@@ -60,6 +74,14 @@ def _network(results: Results) -> str:
         )
     if len(results.tables.get("terms", ())):
         sentences.append("Terms are lemmatised noun phrases and adjectives of up to two words, ranked by C-value.")
+    if "bootstrap" in record:
+        sentences.append(
+            f"Intervals come from {record['bootstrap']['draws']:,} resamples of the users, aligned to the fitted axes."
+        )
+    if "survey_map" in results.tables:
+        sentences.append(
+            "Survey scales are affine maps of the space, fitted to the parties' mean positions by least squares."
+        )
     return " ".join(sentences)
 
 

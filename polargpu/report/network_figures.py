@@ -212,3 +212,27 @@ def polarization(table: pd.DataFrame, example: dict[str, Any]) -> Figure:
     compared.margins(0.18)
     label_points(compared, table[["label_spread", "der", "direction"]].itertuples(index=False))
     return figure
+
+
+def member_intervals(members: pd.DataFrame, parties: list[str]) -> Figure:
+    figure, (axes,) = page(2.6)
+    ranks = np.arange(1, len(members) + 1)
+    axes.vlines(ranks, members["low_dim1"], members["high_dim1"], color=GREY, linewidth=0.5)
+    scatter_by_party(axes, ranks, members["dim1"], members["affiliation"], parties, size=4)
+    axes.set(xlabel="Members in order", ylabel="dim1", xticks=[])
+    party_legend(figure, parties, members["affiliation"])
+    return figure
+
+
+def moves(moves: pd.DataFrame, parties: list[str]) -> Figure:
+    figure, (axes,) = page(3.6)
+    axes.axhline(0, color="0.3", linewidth=0.5)
+    colours = np.where(moves["moved"], "black", "0.78")
+    axes.vlines(moves["before_dim1"], moves["low_dim1"], moves["high_dim1"], colors=colours, linewidth=0.5)
+    scatter_by_party(axes, moves["before_dim1"], moves["change_dim1"], moves["affiliation"], parties)
+    axes.set(xlabel="dim1 in the first wave", ylabel="Change on dim1")
+    axes.margins(0.08)
+    party_legend(figure, parties, moves["affiliation"])
+    movers = moves[moves["moved"]].sort_values("change_dim1", key=abs, ascending=False).head(8)
+    label_points(axes, movers[["before_dim1", "change_dim1", "name"]].itertuples(index=False))
+    return figure

@@ -16,7 +16,17 @@ from polargpu.report.methods import methods
 from polargpu.report.painter import Painter
 from polargpu.store import Results
 
-SECTIONS = ("Space", "Terms", "Issues", "Polarization", "Off the main axis", "Hashtags", "Validation", "Diagnostics")
+SECTIONS = (
+    "Change",
+    "Space",
+    "Terms",
+    "Issues",
+    "Polarization",
+    "Off the main axis",
+    "Hashtags",
+    "Validation",
+    "Diagnostics",
+)
 _TABLE_ROWS = 120
 _SEARCHABLE_TAGS = 20_000
 _TAGS_OVER_TIME = 300
@@ -44,6 +54,7 @@ def write_report(results: Results, groupings: Groupings, folder: Path, painter: 
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     network, posts = "users" in results.tables, "hashtags" in results.tables
     sources = [exhibits.network_exhibits(results, groupings)] * network + [exhibits.post_exhibits(results)] * posts
+    sources += [exhibits.change_exhibits(results)] * ("moves" in results.tables)
     painted = [
         (exhibit, painter.submit(exhibit.draw, exhibit.data, folder / "figures" / exhibit.name))
         for source in sources
@@ -114,6 +125,18 @@ def _listings(results: Results) -> list[Listing]:
     columns = "issue negative positive n_negative n_positive f1 auc auc_low cone_degrees kept cluster"
     add("Issues", "directions", "Directions", "cone_degrees is the 95% cone of the direction.", columns)
     add("Polarization", "polarization", "Index by direction", "der_standardized does not grow with spread.")
+    add("Issues", "angle_intervals", "Intervals", "95% bootstrap intervals. same_cluster is the share of the draws.")
+    add("Validation", "survey_map", "Survey scales", "Each scale as an affine function of the axes.")
+    add(
+        "Change",
+        "moves",
+        "Members",
+        "Those who moved come first.",
+        "name affiliation change_dim1 low_dim1 high_dim1 distance moved",
+    )
+    add("Change", "party_changes", "Party means", "Movement is among those who stayed; turnover is the rest.")
+    add("Change", "polarization_changes", "Polarization", "DER. Movement is among the users in both waves.")
+    add("Change", "angle_changes", "Issue angles", "In degrees.")
     add("Hashtags", "tag_usage", "Use of tags", "Members, and uses, per tag.")
     caption = "Members whose score and benchmark fall on different sides."
     if "talk_and_vote" in tables:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
@@ -33,7 +33,7 @@ class Classifier:
         self.precision = draft_precision(device) if is_plain_bert(model) else None
         self.draft = self.precision and Bert(model, self.precision)
         self.exact: Forward = Bert(model, torch.float32) if is_plain_bert(model) else self._own_forward
-        self._tokenising, self._computing = threading.Lock(), threading.Lock()
+        self._tokenising, self._computing = threading.Lock(), threading.Lock() if device == "cuda" else nullcontext()
 
     def __call__(self, tokens: Tokens) -> np.ndarray:
         """Each text's most likely class.

@@ -2,7 +2,9 @@
 
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from polargpu.text.tokens import Tokens, tokenize
 DEFAULT_MODEL = "nlptown/bert-base-multilingual-uncased-sentiment"
 NEUTRAL = 3
 SLAB_TEXTS = {"cpu": 1000, "cuda": 150_000}
+_SMALLEST_SLAB = 100
+_LOADING = threading.Lock()
 
 
 def score_sentiment(texts: Iterable[Any], *, model: str | Path = DEFAULT_MODEL, device: str = "auto") -> np.ndarray:
@@ -36,9 +40,10 @@ def score_sentiment(texts: Iterable[Any], *, model: str | Path = DEFAULT_MODEL, 
     return stars
 
 
-def slabs(rows: np.ndarray, device: str) -> list[np.ndarray]:
+def slabs(rows: np.ndarray, device: str, at_least: int = 1) -> list[np.ndarray]:
     """Portions of a few seconds' work, which are scored, saved and sent to workers as one."""
-    return np.array_split(rows, -(-len(rows) // SLAB_TEXTS[device])) if len(rows) else []
+    count = max(-(-len(rows) // SLAB_TEXTS[device]), min(at_least, -(-len(rows) // _SMALLEST_SLAB)))
+    return np.array_split(rows, count) if len(rows) else []
 
 
 class Scorer:
@@ -56,6 +61,20 @@ class Scorer:
     def each(self, parts: Iterable[Tokens]) -> Iterator[np.ndarray]:
         """On a GPU, the next part is tokenised while this one is scored."""
         return thread_stream(self, parts, threads=2) if self.device == "cuda" else map(self, parts)
+
+
+def score_on_worker(model: str, fingerprint: str, device: str, texts: Tokens) -> np.ndarray:
+    """A cluster's worker loads the model once, whatever its number of threads."""
+    with _LOADING:
+        scorer = _worker_scorer(model, fingerprint, device)
+    return scorer(texts)
+
+
+@lru_cache(maxsize=1)
+def _worker_scorer(model: str, fingerprint: str, device: str) -> Scorer:
+    if model_fingerprint(model) != fingerprint:
+        raise InputError(f"A worker has another version of the sentiment model {model!r}. Give all the same.")
+    return Scorer(model, choose_for_torch(device)[0])
 
 
 def model_fingerprint(model: str) -> str:

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from polargpu.analysis.sample import Sample, select_sample
 from polargpu.analysis.space import require_dimensions, require_solver
+from polargpu.analysis.survey import require_enough_parties
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.ids import lookup
-from polargpu.io.profiles import read_profiles
+from polargpu.io.profiles import SCALE, party_key, read_profiles
 from polargpu.io.tables import read
 from polargpu.journal import Journal
 from polargpu.workflow.job import Job, Tables
@@ -26,20 +27,31 @@ class Network:
     members: pd.DataFrame
     users: pd.DataFrame
 
+    @property
+    def on_disk(self) -> bool:
+        return self.sample.graph.scratch is not None
+
 
 def read_small_tables(job: Job) -> Tables:
-    """The members and regions, which are read first so that their faults show at once."""
+    """The members, regions and survey, which are read first so that their faults show at once."""
     study = job.study
-    tables: Tables = {name: _profiles(job, name) for name in ("members", "regions") if name in job.sources}
+    tables: Tables = {name: _profiles(job, name) for name in ("members", "regions", "survey") if name in job.sources}
     present = sorted(set(tables.get("members", {}).get("party", ())) - {""})
     for role, name in zip(("negative", "positive"), job.parties, strict=True):
-        if role in study.parties.model_fields_set and name.casefold() not in map(str.casefold, present):
+        if role in study.parties.model_fields_set and party_key(name) not in map(party_key, present):
             raise InputError(
                 f"{study.file}, [parties]: no member has the party {name!r}. The members' parties are "
                 f"{', '.join(present[:20]) or 'not given'}. Set {role} to one of them."
             )
-    if len({name.casefold() for name in job.parties}) == 1:
+    if len(set(map(party_key, job.parties))) == 1:
         raise InputError(f"{study.file}, [parties]: negative and positive are the same party. Name two.")
+    if study.survey:
+        survey = tables["survey"].rename(columns=lambda role: role.removeprefix(SCALE)).groupby(party_key).mean()
+        tables["survey"] = survey.reindex(map(party_key, present)).set_axis(present)
+        try:
+            require_enough_parties(tables["survey"], min(study.survey.dimensions or 100, study.space.dimensions))
+        except InputError as error:
+            raise InputError(f"{job.sources['survey'].where}: {error}") from None
     return tables
 
 
@@ -61,8 +73,9 @@ def _read_network(job: Job) -> Network:
         meanwhile.submit(_profiles, replace(job, journal=(notes := Journal())), "users") if "users" in sources else None
     )
     meanwhile.shutdown(wait=False)
+    memory, scratch = study.memory_gb and study.memory_gb * 1e9, str(job.cache.folder.parent) if job.cache else None
     with journal.stage("read follows") as stage:
-        follows = read_follows(sources["follows"], study.exact_ids, backend)
+        follows = read_follows(sources["follows"], study.exact_ids, backend, memory, scratch)
         stage.library, stage.device = follows.library, "cuda" if follows.library == "cudf" else "cpu"
     graph = follows.graph
     steps = [("rows read", *graph.matrix.shape, follows.rows)]

@@ -11,7 +11,6 @@ import pandas as pd
 from polargpu.backend import Backend, thread_map
 from polargpu.cache import Cache, code_fingerprint, file_digest, key_of
 from polargpu.errors import InputError
-from polargpu.io.profiles import party_name
 from polargpu.io.tables import Source
 from polargpu.journal import Journal
 from polargpu.study import Study
@@ -59,7 +58,15 @@ class Job:
 
     @property
     def parties(self) -> tuple[str, str]:
-        return party_name(self.study.parties.negative), party_name(self.study.parties.positive)
+        return self.study.parties.negative, self.study.parties.positive
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """The device and library that passes over blocks of users run on, for the journal."""
+        cluster = self.backend.cluster
+        return (
+            ("+".join(sorted(set(cluster.devices))), "dask") if cluster else (self.backend.name, self.backend.library)
+        )
 
     def cached(self, stage: str, compute: Callable[["Job"], T], *settings: Any, tables: tuple[str, ...] = ()) -> T:
         """`compute`'s value and what it notes in the journal, from the cache if nothing it rests on has changed."""
@@ -79,7 +86,8 @@ class Job:
             entry = compute(replace(self, journal=own)), own.notes, own.skipped, own.facts
             name = key()
             files.require_unchanged(*tables)
-            cache.put(stage, name, entry)
+            if not getattr(entry[0], "on_disk", False):  # it could not be read back into memory
+                cache.put(stage, name, entry)
         else:
             with self.journal.stage(stage, library="cache"):
                 pass

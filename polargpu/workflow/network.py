@@ -1,5 +1,7 @@
 """The method of "American politics in 3D", from a study's graph and bios to its tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,11 @@ from polargpu.analysis.parties import follower_parties, party_positions, party_s
 from polargpu.analysis.polarization import polarization
 from polargpu.analysis.regions import regional_means
 from polargpu.analysis.space import Space, along, embed
+from polargpu.analysis.survey import SurveyMap, survey_map
+from polargpu.analysis.uncertainty import Bootstrap, bootstrap, intervals, member_errors
 from polargpu.analysis.validation import validate
+from polargpu.errors import InputError
+from polargpu.io.profiles import SCALE, party_key
 from polargpu.report.exhibits import Groupings
 from polargpu.text.groups import UNSCORED
 from polargpu.text.places import match_regions
@@ -23,7 +29,7 @@ _SPECTRUM = 10
 TABLES = (
     *("users", "members", "inertia", "attrition", "components", "contributions", "parties", "spread"),
     *("directions", "axis_fits", "angles", "polarization", "eccentricity", "regions", "validation"),
-    *("terms", "extreme_terms", "diagnostics"),
+    *("terms", "extreme_terms", "diagnostics", "member_intervals"),
 )
 
 
@@ -40,6 +46,7 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
         "diagnostics": diagnose(space).reset_index(),
     }
 
+    survey = _survey(job, network, space)
     reading = read_bios(job, network.users, space, sentiment)
     directions, tables["axis_fits"] = fit_issues(job, space, reading.groups)
     normals = directions.loc[directions["kept"], space.users.columns]
@@ -54,9 +61,16 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
         measured = polarization(users, groups=kept, alpha=study.polarization.alpha, device=backend.name)
         tables["polarization"] = measured.reset_index()
 
+    tables |= _uncertainty(job, network, space, kept, directions["balance"], tables)
     with journal.stage("validation"):
         tables |= _parties(job, network, users, members) | _validation(job, network, space, members)
 
+    if survey:
+        tables["survey_map"] = survey.table.reset_index()
+        users, members = (table.join(survey.apply(table).add_prefix(SCALE)) for table in (users, members))
+    if space.spatial and space.spatial.user_errors is not None:
+        users = users.assign(activity=space.spatial.activity, **space.spatial.user_errors.add_prefix("se_"))
+        members = members.assign(popularity=space.spatial.popularity)
     users = users.assign(follows=network.sample.graph.degrees)
     if reading.stars is not None:
         users["sentiment"] = pd.arrays.IntegerArray(reading.stars, reading.stars == UNSCORED)
@@ -67,14 +81,14 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
 
 def _space(job: Job, network: Network) -> Space:
     study, journal, backend = job.study, job.journal, job.backend
-    party = network.members.get("party", pd.Series("", network.members.index)).str.casefold()
-    sides = party.map(dict(zip(map(str.casefold, job.parties), (-1.0, 1.0), strict=True))).astype(np.float64)
+    party = network.members.get("party", pd.Series("", network.members.index)).map(party_key)
+    sides = party.map(dict(zip(map(party_key, job.parties), (-1.0, 1.0), strict=True))).astype(np.float64)
     options = study.space.model_dump()
     options |= {"sides": sides, "spectrum": _SPECTRUM, "seed": study.seed}
     if study.method == "paper" and options["regularization"] == "auto":
         options["regularization"] = 0
-    with journal.stage("space", backend.name, backend.library):
-        space = embed(network.sample.graph, **options, device=backend.name)
+    with journal.stage("space", *job.place):
+        space = embed(network.sample.graph, **options, device=backend)
     if options["regularization"] == "auto" and space.regularization:
         journal.notes.append(
             "The graph is thin: a few rarely followed members captured an axis of plain correspondence "
@@ -88,7 +102,56 @@ def _space(job: Job, network: Network) -> Space:
     journal.facts["space"] = {
         name: getattr(space, name) for name in ("solver", "regularization", "fill", "total_inertia")
     }
+    if model := space.spatial:
+        described = {"gamma": model.gamma, "centre": model.centre.tolist(), "scale": model.scale}
+        journal.facts["space"]["likelihood"] = described | {"objective": model.objective}
+        if study.follows and study.follows.weight:
+            journal.notes.append("The likelihood model is of who follows whom, so the weights set only its start.")
     return space
+
+
+def _uncertainty(
+    job: Job, network: Network, space: Space, kept: dict[str, Any], balances: pd.Series, tables: Tables
+) -> Tables:
+    study, graph = job.study, network.sample.graph
+
+    def resample(job: Job) -> Bootstrap:
+        options: dict[str, Any] = {
+            "draws": study.uncertainty.bootstrap,
+            "alpha": study.polarization.alpha,
+            "seed": study.seed,
+        }
+        with job.journal.stage("bootstrap", *job.place) as stage:
+            return bootstrap(
+                graph, space, groups=kept, balance=dict(balances), device=job.backend, report=stage.report, **options
+            )
+
+    if study.uncertainty.bootstrap:
+        try:
+            drawn = job.cached(
+                "bootstrap", resample, job.keys.get("space"), list(kept.items()), study.uncertainty, study.polarization
+            )
+        except InputError as error:
+            job.journal.skipped["bootstrap"] = str(error)
+        else:
+            job.journal.facts["bootstrap"] = {"draws": drawn.draws}
+            bounds = drawn.polarization.set_axis(["der", "der_bootstrap_se", "der_low", "der_high"], axis=1)
+            return {
+                "member_intervals": drawn.members.reset_index(),
+                "angle_intervals": drawn.angles,
+                "polarization": tables["polarization"].join(bounds.drop(columns="der"), on="direction"),
+            }
+    return {"member_intervals": intervals(space.members, member_errors(graph, space, device=job.backend)).reset_index()}
+
+
+def _survey(job: Job, network: Network, space: Space) -> SurveyMap | None:
+    if not job.study.survey:
+        return None
+    parties = party_positions(space.members, network.members["party"])
+    try:
+        return survey_map(parties, job.small["survey"], dimensions=job.study.survey.dimensions)
+    except InputError as error:
+        raise InputError(f"{job.sources['survey'].where}: {error}") from None
 
 
 def _parties(job: Job, network: Network, users: pd.DataFrame, members: pd.DataFrame) -> Tables:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from polargpu.backend import choose_for_torch
-from polargpu.cache import Cache, key_of
+from polargpu.cache import key_of
 from polargpu.text.groups import UNSCORED, Mentions, rows_to_score, uses_sentiment
-from polargpu.text.sentiment import Scorer, class_stars, model_fingerprint, slabs
+from polargpu.text.sentiment import Scorer, class_stars, model_fingerprint, score_on_worker, slabs
 from polargpu.text.tokens import Tokens
 from polargpu.workflow.job import Job
 
@@ -27,7 +27,8 @@ class Sentiment:
         elif users.has("sentiment"):
             self.source, self.scope = "column", "all"
         else:
-            self.device, self.reason = choose_for_torch(device)
+            cluster = job.backend.cluster
+            self.device, self.reason = (cluster.torch_device, "the cluster") if cluster else choose_for_torch(device)
             if self.scope == "auto":
                 self.scope = "all" if self.device == "cuda" or study.method == "paper" else "needed"
             if self.scope == "all" or any(map(uses_sentiment, study.issues.values())):
@@ -40,9 +41,10 @@ class Sentiment:
         pool.shutdown(wait=False)
         return loading
 
-    def warm_up(self, cache: Cache) -> None:
+    def warm_up(self, job: Job) -> None:
         """On a GPU, loading the model takes as long as reading the files, so the two go together."""
-        if self.source == "model" and self.device == "cuda" and not (cache.folder / "sentiment").exists():
+        resuming = job.cache and (job.cache.folder / "sentiment").exists()
+        if self.source == "model" and self.device == "cuda" and not (job.backend.cluster or resuming):
             _ = self._loading
 
     def rows(self, bios: Tokens, mentions: Mentions) -> np.ndarray:
@@ -69,7 +71,8 @@ class Sentiment:
     def _score(self, job: Job, texts: Tokens) -> tuple[np.ndarray, int]:
         """The stars, and how many distinct texts an earlier run had scored."""
         assert job.cache
-        stage = f"sentiment/{model_fingerprint(self.study.sentiment_model)}"
+        fingerprint, cluster = model_fingerprint(self.study.sentiment_model), job.backend.cluster
+        stage = f"sentiment/{fingerprint}"
         keys, first, where = np.unique(texts.fingerprints(), return_index=True, return_inverse=True)
         stars = np.full(len(keys), UNSCORED, dtype=np.int8)
         for saved_keys, saved_stars in job.cache.entries(stage):
@@ -81,11 +84,13 @@ class Sentiment:
             f"Sentiment (scope {self.scope}): {len(pending):,} of {len(keys):,} distinct bios are still to score, "
             f"on {self.device} ({self.reason})."
         )
-        with job.journal.stage("sentiment", self.device, "torch" if len(pending) else "cache") as progress:
+        with job.journal.stage(
+            "sentiment", self.device, ("dask" if cluster else "torch") if len(pending) else "cache"
+        ) as progress:
             job.backend.free_memory()
-            portions, done = slabs(pending, self.device), 0
+            portions, done = slabs(pending, self.device, 8 * cluster.threads if cluster else 1), 0
             progress.report(0, len(pending))
-            for number, scored in self._each(job, [first[rows] for rows in portions], texts):
+            for number, scored in self._each(job, fingerprint, [first[rows] for rows in portions], texts):
                 rows = portions[number]
                 stars[rows], done = scored, done + len(rows)
                 job.cache.put(stage, key_of(keys[rows]), (keys[rows], scored), alone=False)
@@ -93,8 +98,13 @@ class Sentiment:
         self._release()
         return stars[where], len(keys) - len(pending)
 
-    def _each(self, job: Job, portions: list[np.ndarray], texts: Tokens) -> Iterator[tuple[int, np.ndarray]]:
-        if portions:
+    def _each(
+        self, job: Job, fingerprint: str, portions: list[np.ndarray], texts: Tokens
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        if cluster := job.backend.cluster:
+            model = self.study.sentiment_model, fingerprint, cluster.device
+            yield from cluster.each(score_on_worker, ((*model, texts.take(rows).compact()) for rows in portions))
+        elif portions:
             yield from enumerate(self._loading.result().each(map(texts.take, portions)))
 
     def _release(self) -> None:

@@ -26,9 +26,11 @@ def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
 def _table(wanted: Wanted, path: Path) -> tuple[list[str], list[list[str]]]:
     tried = []
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names:
-                rows = [list(map(_text, row)) for row in book.get_sheet_by_name(name).to_python()]
+                rows = [
+                    list(map(_text, row)) for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                ]
                 for number, row in enumerate(rows[:_HEAD_ROWS]):
                     if is_complete(wanted, find_columns(wanted, path, row)):
                         return row, rows[number + 1 :]

@@ -1,0 +1,152 @@
+"""How much the results would differ with another sample of users."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from polargpu.analysis.alignment import align
+from polargpu.analysis.directions import normal_of
+from polargpu.analysis.space import Space, embed
+from polargpu.backend import Backend, choose
+from polargpu.errors import InputError
+from polargpu.io.graph import Graph, as_graph
+from polargpu.numerics.blocks import RowBlocks
+from polargpu.numerics.der import der_index
+from polargpu.numerics.procrustes import procrustes
+
+Z = float(ndtri(0.975))
+MIN_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """95% intervals. Directions are the axes and the issues."""
+
+    members: pd.DataFrame  # se_dim1.., low_dim1.., high_dim1..
+    angles: pd.DataFrame  # direction, other, degrees, se, low, high, same_cluster (the share of draws)
+    polarization: pd.DataFrame  # der, se, low, high
+    draws: int  # that gave a space
+
+
+def intervals(positions: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
+    parts = {"se_": errors, "low_": positions - Z * errors, "high_": positions + Z * errors}
+    return pd.concat([table.add_prefix(prefix) for prefix, table in parts.items()], axis=1)
+
+
+def _fitted_part(follows: Any, space: Space) -> Graph:
+    graph = as_graph(follows)
+    if not (graph.users.equals(space.users.index) and graph.members.equals(space.members.index)):
+        graph = graph.keep(users=graph.users.isin(space.users.index), members=graph.members.isin(space.members.index))
+    if graph.matrix.shape != (len(space.users), len(space.members)):
+        raise InputError("follows must be the graph that the space was fitted on.")
+    return graph
+
+
+def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto") -> pd.DataFrame:
+    """Standard errors of the members' positions, to first order and without resampling.
+
+    A member lies at the mean of their followers, so this is the error of that mean, enlarged because
+    each follower's own position rests partly on that member.
+    """
+    if space.spatial and space.spatial.member_errors is not None:
+        return space.spatial.member_errors
+    graph, values = _fitted_part(follows, space), space.singular_values
+    blocks, users, (n, m) = RowBlocks(graph.matrix, choose(device)), space.users.to_numpy(), graph.matrix.shape
+    row_sums = blocks.times(np.ones(m)) + space.fill * m
+    sums = blocks.transpose_times(np.column_stack([np.ones(n), 1 / row_sums, users, users**2]), squared=True)
+    (first, second), sizes = np.hsplit(sums[:, 2:], 2), space.masses["members"].to_numpy()[:, None] * row_sums.sum()
+    means = space.members.to_numpy() * values
+    scatter = np.sqrt((second - 2 * means * first + means**2 * sums[:, :1]).clip(0)) / sizes
+    feedback = np.minimum(sums[:, 1:2] / sizes / values**2, 0.8)
+    return pd.DataFrame(scatter / values / (1 - feedback), space.members.index, space.members.columns)
+
+
+def bootstrap(
+    follows: Any,
+    space: Space,
+    *,
+    groups: Mapping[str, tuple[Any, Any]] | None = None,
+    balance: str | Mapping[str, str] = "weights",
+    draws: int = 200,
+    alpha: float = 0.5,
+    seed: int = 0,
+    device: str | Backend = "auto",
+    report: Callable[[float, float], None] = lambda done, total: None,
+) -> Bootstrap:
+    """Resamples the users, fits the space again, turns it onto the fitted axes, and refits each issue.
+
+    `groups` gives, by issue, the row numbers or masks of its negative and positive users in `space.users`.
+    """
+    if draws < MIN_DRAWS:
+        raise InputError(f"A bootstrap needs {MIN_DRAWS} draws or more, not {draws}.")
+    graph, backend, rng = _fitted_part(follows, space), choose(device), np.random.default_rng(seed)
+    n, axes, fitted = len(graph.users), list(space.members), space.members.to_numpy()
+    sides = {name: np.zeros(n, dtype=np.int8) for name in groups or {}}
+    for name, (negative, positive) in (groups or {}).items():
+        sides[name][negative], sides[name][positive] = -1, 1
+
+    def measure(users: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lines = [*np.eye(len(axes))]
+        for name, side in sides.items():
+            labels = side[rows]
+            how = balance if isinstance(balance, str) else balance[name]
+            lines.append(normal_of(users[labels != 0], labels[labels != 0] > 0, how))
+        return np.array(lines), der_index(np.array(lines) @ users.T, alpha, backend, with_error=False)[0]
+
+    def resample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        drawn = Graph(graph.matrix[rows], pd.RangeIndex(n), pd.RangeIndex(len(fitted)))
+        model = "likelihood" if space.spatial else "ca"
+        again = embed(drawn, dimensions=len(axes), regularization=space.regularization, model=model, device=backend)
+        present, members = again.members.index.to_numpy(), np.full(fitted.shape, np.nan)
+        rotation, *_ = procrustes(again.members.to_numpy(), fitted[present], again.masses["members"].to_numpy())
+        members[present] = again.members.to_numpy() @ rotation
+        return members, *measure(again.users.to_numpy() @ rotation, rows[again.users.index])
+
+    lines, indices = measure(space.users.to_numpy(), np.arange(n))
+    samples = []
+    for done in range(draws):
+        report(done, draws)
+        with suppress(InputError):  # a draw may split a thin graph, or empty a group
+            samples.append(resample(np.sort(rng.integers(n, size=n))))
+    if len(samples) < max(MIN_DRAWS, draws / 2):
+        raise InputError(f"only {len(samples)} of {draws} resamples gave a space and every issue's two groups")
+    members, drawn_lines, drawn_indices = map(np.array, zip(*samples, strict=True))
+
+    errors = pd.DataFrame(members.reshape(len(samples), -1)).std().to_numpy().reshape(fitted.shape)
+    names, error = pd.Index([*axes, *sides], name="direction"), drawn_indices.std(axis=0, ddof=1)
+    return Bootstrap(
+        intervals(space.members, pd.DataFrame(errors, space.members.index, axes)),
+        _angles(names, lines, drawn_lines),
+        pd.DataFrame({"der": indices, "se": error, "low": indices - Z * error, "high": indices + Z * error}, names),
+        len(samples),
+    )
+
+
+def _angles(names: pd.Index, lines: np.ndarray, drawn: np.ndarray) -> pd.DataFrame:
+    axes = lines.shape[1]
+    clusters = np.array([align(pd.DataFrame(draw[axes:], names[axes:])).clusters for draw in drawn])
+    rows = []
+    for a, b in combinations(range(len(names)), 2):
+        if b < axes:
+            continue
+        side = -1 if lines[a] @ lines[b] < 0 else 1
+        apart, drawn_apart = lines[a] - side * lines[b], drawn[:, a] - side * drawn[:, b]
+        angle, drawn_angles = (
+            np.degrees(2 * np.arcsin((np.linalg.norm(x, axis=-1) / 2).clip(max=1))) for x in (apart, drawn_apart)
+        )
+        margin = np.quantile(np.abs(drawn_angles - angle), 0.95)
+        # Noise can only open an angle that is truly 0, so 0 stays in while noise could explain it all.
+        maybe_none = np.linalg.norm(apart) <= np.quantile(np.linalg.norm(drawn_apart - apart, axis=1), 0.95)
+        low, high = 0 if maybe_none else max(0, angle - margin), min(90, angle + margin)
+        together = np.mean(clusters[:, a] == clusters[:, b])
+        rows.append((names[a], names[b], angle, drawn_angles.std(ddof=1), low, high, together))
+    columns = dict.fromkeys(["direction", "other"], "str") | dict.fromkeys(
+        ["degrees", "se", "low", "high", "same_cluster"], "float"
+    )
+    return pd.DataFrame(rows, columns=list(columns)).astype(columns)

@@ -1,0 +1,201 @@
+"""The most probable parameters of the paper's Eq. 1, over all pairs of users and members.
+
+With gamma fixed at 1/2, activity + popularity - gamma |x - z|^2 equals alpha + beta + x . z, where
+alpha = activity - |x|^2 / 2 and beta = popularity - |z|^2 / 2. A user is the row [alpha, x] and a member
+[beta, z]. Each user's best row follows from the members', so the search runs over the members alone.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from polargpu.backend import Array, Backend
+from polargpu.numerics.blocks import Block, RowBlocks
+
+GAMMA = 0.5
+MAX_PASSES = 1000
+_CPU_CELLS = 1 << 16  # pairs per step, to stay in cache
+_GPU_CELLS = 1 << 25
+_FIRST_USERS = 25_000  # a larger graph is fitted first on every eighth user
+_MEMORY = 60  # of L-BFGS
+_TOLERANCE = 1e-4  # nats still to gain, per member
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Normal, centred on 0: the standard deviations of activity or popularity, and of each coordinate."""
+
+    level: float
+    position: float
+    per_edge: float = 0.0  # precision that each of its edges adds to a position
+
+
+USER_PRIOR = Prior(5.0, 1.0)
+# Users' positions are taken as known, though each has a variance of about 0.1. Without the penalty that
+# this variance would add, the members drift outwards and the users' prior loses its hold.
+MEMBER_PRIOR = Prior(10.0, 2.0, per_edge=0.1)
+
+
+@dataclass(frozen=True)
+class Fit:
+    users: np.ndarray
+    members: np.ndarray
+    user_covariances: np.ndarray  # of the positions, each given the other side
+    member_covariances: np.ndarray
+    objective: float  # the negative log posterior, without its constants
+    passes: int
+
+
+def levels(rows: np.ndarray) -> np.ndarray:
+    """Activity or popularity."""
+    return rows[:, 0] + GAMMA * (rows[:, 1:] ** 2).sum(axis=1)
+
+
+def _penalty(rows: Array, edges: Array, prior: Prior, xp: Array) -> tuple[Array, Array, Array]:
+    """The prior's value, gradient and Gauss-Newton Hessian for each row."""
+    slopes, level = _design(rows), levels(rows)
+    precisions = (prior.position**-2 + prior.per_edge * edges)[:, None] * (xp.arange(rows.shape[1]) > 0)
+    value = (level**2 / prior.level**2 + (rows**2 * precisions).sum(axis=1)) / 2
+    hessian = slopes[:, :, None] * (slopes / prior.level**2)[:, None, :] + precisions[:, :, None] * xp.eye(
+        rows.shape[1]
+    )
+    return value, (level / prior.level**2)[:, None] * slopes + rows * precisions, hessian
+
+
+def _design(rows: Array) -> Array:
+    design = rows.copy()
+    design[:, 0] = 1
+    return design
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
+
+
+def _settle(block: Block, start: Array, others: Array, prior: Prior, precision: float, full: bool) -> tuple[Array, ...]:
+    """Newton's method for each row of the block, given the other side, until no step exceeds `precision`.
+
+    Returns the rows; with `full`, the covariances of their positions; the objective; and its gradient and
+    Hessian for the other side. All allow for the last step to second order, which spares a pass.
+    """
+    xp, size = block.backend.xp, start.shape[1]
+    design, rows = _design(others), start.copy()
+    columns, products = xp.ascontiguousarray(xp.concatenate([design, others[:, :1]], axis=1).T), _outer(design, design)
+    followed, offsets = block.pair[0] @ design, block.pair[0] @ others[:, 0].copy()
+    covariances = xp.empty((len(rows), size - 1, size - 1) if full else (len(rows), 0))
+    value, expected, curvature = xp.zeros(1), xp.zeros(design.shape), xp.zeros((len(design), 2 * size**2))
+    moving = xp.arange(len(rows))
+    chunk = max(16, (_GPU_CELLS if block.backend.cuda else _CPU_CELLS) // len(design))
+    for attempt in range(100):
+        unsettled = []
+        for first in range(0, len(moving), chunk):
+            which = moving[first : first + chunk]
+            own = rows[which]
+            odds = xp.concatenate([own, xp.ones((len(own), 1))], axis=1) @ columns
+            xp.exp(xp.minimum(odds, 200, out=odds), out=odds)
+            spread = odds + 1
+            losses = xp.log(spread).sum(axis=1)
+            chances = xp.divide(odds, spread, out=odds)
+            xp.divide(chances, spread, out=spread)
+            penalty, gradient, hessian = _penalty(own, followed[which, 0], prior, xp)
+            gradient += chances @ design - followed[which]
+            hessian += (spread @ products).reshape(-1, size, size)
+            step = -xp.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+            length = xp.sqrt((step**2).sum(axis=1))
+            moved = own + step / xp.maximum(length * (1 + attempt // 10), 1)[:, None]
+            rows[which] = moved
+            done = (length < precision) | (attempt == 99)
+            unsettled.append(which[~done])
+            losses += penalty - (own * followed[which]).sum(axis=1) - offsets[which] + (gradient * step).sum(axis=1) / 2
+            value += losses @ (done * 1.0)
+            weights = _design(moved) * done[:, None]
+            expected += chances.T @ weights
+            curvature += spread.T @ xp.concatenate([_outer(weights, weights), _outer(weights, step)], axis=1)
+            if full:
+                covariances[which] = xp.linalg.inv(hessian)[:, 1:, 1:]
+        moving = xp.concatenate(unsettled)
+        if not len(moving):
+            break
+    hessians, shifts = (part.reshape(-1, size, size) for part in (curvature[:, : size**2], curvature[:, size**2 :]))
+    gradient = expected + (shifts * design[:, None, :]).sum(axis=2) - block.pair[1] @ _design(rows)
+    return rows, covariances, value, gradient, hessians.copy()
+
+
+def place(
+    matrix: RowBlocks, others: np.ndarray, prior: Prior, start: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best rows, given the other side, and the covariances of their positions."""
+    start = _starting_rows(matrix.host, others) if start is None else start
+    with threadpool_limits(1, "blas"):
+        rows, covariances, *_ = matrix.run(_settle, others, prior, 1e-7, True, per_row=start, stacked=2)
+    return rows, covariances
+
+
+def _starting_rows(matrix: csr_array, others: np.ndarray) -> np.ndarray:
+    rows = np.zeros((matrix.shape[0], others.shape[1]))
+    rows[:, 0] = np.log(np.diff(matrix.indptr).clip(0.5)) - np.logaddexp.reduce(others[:, 0])
+    return rows
+
+
+def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend) -> Fit:
+    """`positions` are the members' starting places."""
+    whole = RowBlocks(matrix, backend, binary=True)
+    shares = whole.transpose_times(np.ones(matrix.shape[0])) / matrix.shape[0]
+    members = np.column_stack([np.log(shares) - (positions**2).sum(axis=1) / 4, positions])
+    strides = [1]
+    while matrix.shape[0] // (8 * strides[0]) >= _FIRST_USERS:
+        strides.insert(0, 8 * strides[0])
+    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+    with threadpool_limits(1, "blas"):
+        for stride in strides:
+            blocks = RowBlocks(matrix[::stride], backend, binary=True) if stride > 1 else whole
+            users, members, hessians, objective, passes = _search(blocks, members, stride, history)
+    users, covariances = place(blocks, members, USER_PRIOR, users)
+    return Fit(users, members, covariances, np.linalg.inv(hessians)[:, 1:, 1:], objective, passes)
+
+
+def _search(
+    blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
+    """L-BFGS, scaled by each member's own Hessian. `history` carries the curvature to the next sample."""
+    users, passes = _starting_rows(blocks.host, members), 0
+    edges = weight * blocks.transpose_times(np.ones(len(users)))
+
+    def evaluate(members: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        nonlocal passes
+        passes += 1
+        settled, _, *sums = blocks.run(_settle, members, USER_PRIOR, 0.05, False, per_row=users, stacked=2)
+        value, gradient, hessians = (weight * blocks.backend.to_host(part) for part in sums)
+        penalty = _penalty(members, edges, MEMBER_PRIOR, np)
+        return settled, float(value[0] + penalty[0].sum()), gradient + penalty[1], hessians + penalty[2]
+
+    users, value, gradient, hessians = evaluate(members)
+    while passes < MAX_PASSES:
+        step = -_inverse_hessian_times(gradient, hessians, history)
+        gain = -np.vdot(gradient, step)
+        if gain < _TOLERANCE * len(members) * weight**2:
+            return users, members, hessians, value, passes
+        step *= min(1, 2 / np.abs(step).max())
+        # The users' last steps are allowed for only to second order, so tiny rises are rounding.
+        while (trial := evaluate(members + step))[1] > value + 1e-9 * abs(value) and np.abs(step).max() > 1e-6:
+            step /= 3
+        if np.vdot(step, trial[2] - gradient) > 0:
+            history.append((step, trial[2] - gradient))
+        members, (users, value, gradient, hessians) = members + step, trial
+    raise ArithmeticError(f'The likelihood fit did not converge in {MAX_PASSES} passes. Use model = "ca".')
+
+
+def _inverse_hessian_times(
+    gradient: np.ndarray, hessians: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    result, shares = gradient.copy(), []
+    for step, change in reversed(history):
+        shares.append(np.vdot(step, result) / np.vdot(step, change))
+        result -= shares[-1] * change
+    result = np.linalg.solve(hessians, result[:, :, None])[:, :, 0]
+    for (step, change), share in zip(history, reversed(shares), strict=True):
+        result += step * (share - np.vdot(change, result) / np.vdot(step, change))
+    return result

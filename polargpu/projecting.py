@@ -1,0 +1,96 @@
+"""`polargpu project`: new users or accounts in a finished run's space."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from polargpu.analysis.space import along
+from polargpu.analysis.survey import SurveyMap
+from polargpu.cluster import connect
+from polargpu.errors import InputError
+from polargpu.io.follows import read_follows
+from polargpu.io.graph import Graph, as_graph
+from polargpu.io.ids import lookup
+from polargpu.store import Results, write_table
+from polargpu.stored import kept_directions, network_results, stored_space
+from polargpu.study import FollowsTable, source_of
+
+
+def project(
+    results: Results | str | Path,
+    follows: Any,
+    *,
+    accounts: bool = False,
+    out: str | Path | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    **columns: str,
+) -> pd.DataFrame:
+    """Positions and issue scores of the followers in `follows`, which is a path or anything `embed` takes.
+
+    `known` counts their edges to members of the space, and `coverage` is those edges' share of all theirs.
+    With `accounts`, the targets are placed instead, from those of their followers who are in the space.
+    `columns` may name a file's source, target, weight or encoding. `out` is a CSV or Parquet file to write.
+    """
+    results = network_results(results)
+    space, exact = stored_space(results), results.record["settings"]["exact_ids"]
+    if out is not None:
+        _require_writable(Path(out), results, follows)
+    with connect(scheduler, device) as backend:
+        from_file = isinstance(follows, str | Path)
+        graph = (
+            read_follows(_source(results, str(follows), columns), exact, backend).graph
+            if from_file
+            else as_graph(follows)
+        )
+        ids, known = (graph.users, space.users.index) if accounts else (graph.members, space.members.index)
+        rows = lookup(pa.array(ids.astype("str")), pa.array(known), exact)
+        spelt = known[rows].where(rows >= 0, ids.astype("str"))
+        graph = graph.renamed(**{"users" if accounts else "members": spelt})
+        positions = space.place(graph, device=backend) if accounts else space.project(graph, device=backend)
+
+    table = along(positions, kept_directions(results)[positions.columns])
+    if "survey_map" in results.tables:
+        table = table.join(SurveyMap(results.survey_map.set_index("scale")).apply(positions).add_prefix("survey_"))
+    table = table.assign(**_coverage(graph, rows >= 0, accounts))
+    if out is not None:
+        partial = Path(out).with_name(f".partial-{Path(out).name}")
+        try:
+            write_table(table.reset_index(), partial)
+            partial.replace(out)
+        finally:
+            partial.unlink(missing_ok=True)
+    return table
+
+
+def _coverage(graph: Graph, known: Any, accounts: bool) -> dict[str, Any]:
+    edges = (graph.matrix.T if accounts else graph.matrix).astype(bool)
+    counts = edges @ known.astype(int)
+    return {"known": counts, "coverage": counts / edges.sum(axis=1).clip(1)}
+
+
+def _require_writable(out: Path, results: Results, follows: Any) -> None:
+    taken = [results.folder / name for name in (*results.record["files"], "run.json")]
+    taken += [Path(follows)] if isinstance(follows, str | Path) else []
+    if out.resolve() in {path.resolve() for path in taken}:
+        raise InputError(f"{out} is one of the inputs. Choose another --out.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"{out} cannot be written: --out is a file in a folder that exists.")
+
+
+def _source(results: Results, path: str, columns: dict[str, str]) -> Any:
+    """The file has the run's own column names, or the default ones, unless `columns` says otherwise."""
+    fitted = {key: results.record["settings"]["follows"][key] for key in ("source", "target", "weight")}
+    errors = []
+    for names in (fitted, {"weight": fitted["weight"]}):
+        source = source_of(
+            "follows", FollowsTable.model_validate({"path": path} | names | columns), Path(), "polargpu project"
+        )
+        try:
+            _ = source.layouts
+            return source
+        except InputError as error:
+            errors.append(str(error).replace("Set ", "Set --").replace(" in [follows]", ""))
+    raise InputError(errors[0])
