@@ -44,7 +44,7 @@ def align_waves(before: Wave, after: Wave) -> tuple[Wave, dict[str, float]]:
         )
     target, points = before.members.loc[shared].to_numpy(), after.members.loc[shared].to_numpy()
     variances = sum((wave.errors.loc[shared].to_numpy() ** 2).sum(axis=1) for wave in (before, after))
-    precisions: np.ndarray = 1 / np.nan_to_num(variances + np.nanmedian(variances) + 1e-12, nan=np.inf)
+    precisions = np.reciprocal(np.nan_to_num(np.asarray(variances) + np.nanmedian(variances) + 1e-12, nan=np.inf))
     weights = precisions
     for _ in range(30):
         rotation, _, shift = procrustes(points, target, weights)
