@@ -64,11 +64,13 @@ def sentiment(texts: list[str], name: str) -> np.ndarray:
     import torch
     import transformers
 
+    from polargpu.text.classifier import PLANLESS_ATTENTION
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float16).cuda()
     ids = tokenizer(texts, truncation=True, max_length=512, return_attention_mask=False)["input_ids"]
     order, classes = np.argsort(list(map(len, ids))), []
-    with torch.inference_mode():
+    with torch.inference_mode(), torch.nn.attention.sdpa_kernel(PLANLESS_ATTENTION):
         for batch in np.array_split(order, len(order) // 2048 + 1):
             padded = np.zeros((len(batch), len(ids[batch[-1]])), dtype=np.int64)
             for row, text in zip(padded, batch, strict=True):

@@ -91,11 +91,15 @@ class Workload:
         if not folder.exists():
             torch.manual_seed(0)
             config = transformers.BertConfig(vocab_size=105_879, num_labels=5)
-            transformers.BertForSequenceClassification(config).save_pretrained(folder)
+            model = transformers.BertForSequenceClassification(config)
+            model.classifier.bias.data[0] = 5  # or chance would decide how many close calls are redone
+            model.save_pretrained(folder)
             if carried.exists():
                 shutil.copy(carried, folder)
             else:
                 pieces = ["".join(p) for size in (1, 2, 3) for p in product(ascii_lowercase, repeat=size)] + [*digits]
                 special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
                 (folder / "vocab.txt").write_text("\n".join([*special, *pieces, *(f"##{p}" for p in pieces)]))
-        return str(folder), f"seeded random weights, {'the real' if carried.exists() else 'a made-up'} vocabulary"
+        return str(
+            folder
+        ), f"seeded random weights with no close calls, {'the real' if carried.exists() else 'a made-up'} vocabulary"

@@ -92,7 +92,9 @@ class Backend:
             from cupyx.scipy.sparse import csr_matrix
 
             matrix = csr_matrix((data, indices, indptr), shape=shape)
-            return matrix, matrix.T.tocsr()
+            transpose = matrix.T.tocsr()
+            transpose.has_canonical_format = True  # CuPy's own check walks each long row with one thread
+            return matrix, transpose
         from scipy.sparse import csc_array, csr_array
 
         pair = csr_array(shape), csc_array(shape[::-1])

@@ -57,7 +57,7 @@ class Cache:
         try:
             with (self.folder / stage / f"{key}.npz").open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 stored_key, tree = json.loads(arrays["tree"].tobytes())
-                return self._rebuild(tree, arrays) if stored_key == key else None
+                return self._rebuild(tree, arrays, {}) if stored_key == key else None
         except _DAMAGE:
             return None
 
@@ -72,54 +72,77 @@ class Cache:
         for path in folder.iterdir() if alone else ():
             path.unlink()
         arrays: list[np.ndarray] = []
-        tree = json.dumps([key, _flatten(value, arrays)]).encode()
+        tree = json.dumps([key, _flatten(value, arrays, {})]).encode()
         partial = folder / "partial"
         try:
             with partial.open("wb") as file:
-                np.savez(file, *arrays, tree=np.frombuffer(tree, np.uint8))
+                np.savez(file, *arrays, allow_pickle=False, tree=np.frombuffer(tree, np.uint8))
             partial.replace(folder / f"{key}.npz")
         finally:
             partial.unlink(missing_ok=True)
 
-    def _rebuild(self, tree: list[Any], arrays: Any) -> Any:
+    def _rebuild(self, tree: list[Any], arrays: Any, indexes: dict[str, pd.Index]) -> Any:
         kind, *parts = tree
         if kind == "plain":
             return parts[0]
         if kind == "array":
             return arrays[f"arr_{parts[0]}"]
-        values = [self._rebuild(part, arrays) for part in parts]
-        if kind == "frame":
-            return pa.ipc.open_stream(values[0]).read_all().to_pandas()
-        makers: dict[str, Any] = {
-            "list": lambda *items: list(items),
-            "tuple": lambda *items: items,
-            "dict": lambda keys, items: dict(zip(keys, items, strict=True)),
-            "series": lambda name, frame: frame.iloc[:, 0].rename(name),
-            "index": pd.Index,
-            "matrix": lambda shape, *vectors: sparse.csr_array(vectors, shape),
-        }
-        return (makers | self._kinds)[kind](*values)
+        if kind == "index" and repr(tree) in indexes:
+            return indexes[repr(tree)]
+        value = (_MAKERS | self._kinds)[kind](*(self._rebuild(part, arrays, indexes) for part in parts))
+        return indexes.setdefault(repr(tree), value) if kind == "index" else value
 
 
-def _flatten(value: Any, arrays: list[np.ndarray]) -> list[Any]:
-    """A JSON tree of [kind, parts...], with its arrays appended to `arrays`."""
+def _text(length: int, offset: int, *buffers: np.ndarray | None) -> Any:
+    parts = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
+    return pd.array(pa.Array.from_buffers(pa.large_string(), length, parts, offset=offset), dtype="str")
+
+
+_MAKERS: dict[str, Any] = {
+    "list": lambda *items: list(items),
+    "tuple": lambda *items: items,
+    "dict": lambda keys, items: dict(zip(keys, items, strict=True)),
+    "text": _text,
+    "index": lambda values, name: pd.Index(values, name=name, copy=False),
+    "series": lambda values, index, name: pd.Series(values, index, name=name, copy=False),
+    "frame": lambda data, index, columns: pd.DataFrame(data, index, columns, copy=False),
+    "matrix": lambda shape, *vectors: sparse.csr_array(vectors, shape),
+}
+
+
+def _flatten(value: Any, arrays: list[np.ndarray], indexes: dict[int, tuple[Any, list[Any]]]) -> list[Any]:
+    """A JSON tree of [kind, parts...]. Its arrays are appended to `arrays`, uncopied, and a shared index once."""
 
     def node(kind: str, *parts: Any) -> list[Any]:
-        return [kind, *(_flatten(part, arrays) for part in parts)]
+        return [kind, *(_flatten(part, arrays, indexes) for part in parts)]
+
+    def cells(column: pd.Series | pd.Index) -> Any:
+        return column.array if column.dtype == "str" else column.to_numpy()
 
     match value:
         case np.ndarray():
             arrays.append(value)
             return ["array", len(arrays) - 1]
+        case pd.arrays.ArrowStringArray():
+            text = pa.table({"text": pa.array(value, pa.large_string())})["text"]
+            text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+            return node(
+                "text",
+                len(text),
+                text.offset,
+                *(None if part is None else np.frombuffer(part, np.uint8) for part in text.buffers()),
+            )
         case pd.DataFrame():
-            table, sink = pa.Table.from_pandas(value, preserve_index=True), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as writer:
-                writer.write_table(table)
-            return node("frame", np.frombuffer(sink.getvalue(), np.uint8))
+            one_block = value.shape[1] and (value.dtypes == np.float64).all()
+            data = value.to_numpy() if one_block else {name: cells(column) for name, column in value.items()}
+            return node("frame", data, value.index, list(value.columns))
         case pd.Series():
-            return node("series", value.name, value.to_frame("values"))
+            return node("series", cells(value), value.index, value.name)
         case pd.Index():
-            return node("index", value.to_series(pd.RangeIndex(len(value))))
+            same = next(
+                (tree for index, tree in indexes.values() if index.is_(value) and index.name == value.name), None
+            )
+            return same or indexes.setdefault(id(value), (value, node("index", cells(value), value.name)))[1]
         case sparse.csr_array():
             return node("matrix", value.shape, value.data, value.indices, value.indptr)
         case list() | tuple():

@@ -11,6 +11,7 @@ from polargpu.analysis import change
 from polargpu.backend import choose
 from polargpu.errors import InputError
 from polargpu.io.ids import lookup
+from polargpu.io.profiles import party_key
 from polargpu.report.exhibits import Groupings, described_members
 from polargpu.report.painter import Painter
 from polargpu.report.writer import write_report
@@ -36,8 +37,13 @@ def compare(
             )
     if Path(out, "tables", "users.parquet").exists() or Path(out, "tables", "hashtags.csv").exists():
         raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
-    first = _wave(runs[0])
-    second, alignment = change.align_waves(first, _wave(runs[1], first, any(run["exact_ids"] for run in settings)))
+    redefined = [
+        name for name, issue in settings[0]["issues"].items() if settings[1]["issues"].get(name, issue) != issue
+    ]
+    first = _wave(runs[0], redefined)
+    second, alignment = change.align_waves(
+        first, _wave(runs[1], redefined, first, any(run["exact_ids"] for run in settings))
+    )
 
     described = described_members(runs[0]).set_index("id")[["name", "affiliation"]]
     tables = {
@@ -48,7 +54,12 @@ def compare(
             first, second, settings[0]["polarization"]["alpha"], backend
         ),
     }
-    notes = []
+    notes = [f"The issue {name} is defined differently in the two runs, and is not compared." for name in redefined]
+    for name in ("sample", "method"):
+        if settings[0][name] != settings[1][name]:
+            notes.append(
+                f"The runs differ in their {name} settings, which alone changes the results. Run both with the same."
+            )
     if alignment["r2"] < 0.5:
         notes.append("The two spaces fit each other poorly, so their axes may not mean the same. Try fewer dimensions.")
     if len({run.record["space"]["regularization"] for run in runs}) > 1:
@@ -78,18 +89,23 @@ def compare(
         return folder.publish(tables, record)
 
 
-def _wave(results: store.Results, earlier: change.Wave | None = None, exact: bool = False) -> change.Wave:
+def _wave(
+    results: store.Results, left_out: list[str], earlier: change.Wave | None = None, exact: bool = False
+) -> change.Wave:
     """With `earlier`, the ids that it shares take its spelling."""
-    space, directions = stored_space(results), kept_directions(results)
+    space, directions = stored_space(results), kept_directions(results).drop(index=left_out, errors="ignore")
     users, members, axes = space.users.index, space.members.index, space.members.columns
+    party = described_members(results)["affiliation"]
     if earlier:
+        spelt = {party_key(name): name for name in earlier.party}
+        party = party.map(lambda name: spelt.get(party_key(name), name))
         users, members = _spelt_as(users, earlier.users.index, exact), _spelt_as(members, earlier.members.index, exact)
-    errors = results.member_intervals[[f"se_{axis}" for axis in axes]].to_numpy()
+    errors = results.member_intervals.set_index("id").reindex(space.members.index)["se_" + axes].to_numpy()
     return change.Wave(
         space.users.set_axis(users),
         space.members.set_axis(members),
         pd.DataFrame(errors, members, axes),
-        described_members(results)["affiliation"].set_axis(members),
+        party.set_axis(members),
         directions[axes],
         directions["cone_degrees"],
         results.polarization.set_index("direction").get("der_bootstrap_se", pd.Series()),

@@ -113,7 +113,10 @@ def _terms(results: Results) -> list[str]:
     if "terms" not in results.tables:
         return []
     terms = results.terms[(results.terms["sentiment"] == "any") & (results.terms["users"] >= MIN_USERS)]
-    ends = {"negative": terms.nsmallest(8, "mean_dim1"), "positive": terms.nlargest(8, "mean_dim1")}
+    ends = {
+        "negative": terms.nsmallest(8, "mean_dim1").query("mean_dim1 < 0"),
+        "positive": terms.nlargest(8, "mean_dim1").query("mean_dim1 > 0"),
+    }
     return [f"At the {end} end of dim1: {_listed(rows['term'])}." for end, rows in ends.items() if len(rows)]
 
 
@@ -198,7 +201,9 @@ def _hashtags(results: Results) -> list[str]:
         scores = tags[f"score_{party}"] if len(parties) > 2 else tags["score"]
         toward = scores * (-1 if parties == [party, parties[-1]] else 1)
         leaders = scores[toward[toward > 0].nlargest(5).index]
-        lines.append(f"Most {party}: {_listed(f'{mark}{tag} ({score:.1f})' for tag, score in leaders.items())}.")
+        lines.append(
+            f"Most {party}: {_listed(f'{mark}{tag} ({score:.1f})' for tag, score in leaders.items()) or 'none'}."
+        )
     if "classifiers" in results.tables:
         fit = results.classifiers.query("selection == 'chi2' and features <= 1000").iloc[-1]
         lines.append(f"The best {fit.features:,} predict party with {fit.accuracy:.1%} accuracy, held out.")

@@ -13,9 +13,10 @@ from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.graph import Graph, as_graph
 from polargpu.io.ids import lookup
+from polargpu.io.tables import Source
 from polargpu.store import Results, write_table
 from polargpu.stored import kept_directions, network_results, stored_space
-from polargpu.study import FollowsTable, source_of
+from polargpu.study import FollowsTable, source_of, validated
 
 
 def project(
@@ -37,7 +38,7 @@ def project(
     results = network_results(results)
     space, exact = stored_space(results), results.record["settings"]["exact_ids"]
     if out is not None:
-        _require_writable(Path(out), results, follows)
+        _require_writable(Path(out))
     with connect(scheduler, device) as backend:
         from_file = isinstance(follows, str | Path)
         graph = (
@@ -71,22 +72,26 @@ def _coverage(graph: Graph, known: Any, accounts: bool) -> dict[str, Any]:
     return {"known": counts, "coverage": counts / edges.sum(axis=1).clip(1)}
 
 
-def _require_writable(out: Path, results: Results, follows: Any) -> None:
-    taken = [results.folder / name for name in (*results.record["files"], "run.json")]
-    taken += [Path(follows)] if isinstance(follows, str | Path) else []
-    if out.resolve() in {path.resolve() for path in taken}:
-        raise InputError(f"{out} is one of the inputs. Choose another --out.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"{out} cannot be written: --out is a file in a folder that exists.")
+def _require_writable(out: Path) -> None:
+    if out.suffix not in (".csv", ".parquet") or not out.parent.is_dir():
+        raise InputError(f"{out} cannot be written: --out is a .csv or .parquet file in a folder that exists.")
+    if out.exists():
+        try:
+            _ = Source("results", (out,), {name: name for name in ("id", "dim1", "known", "coverage")}).layouts
+        except InputError:
+            raise InputError(f"{out} exists, and is not an earlier projection. Choose another --out.") from None
 
 
-def _source(results: Results, path: str, columns: dict[str, str]) -> Any:
+def _source(results: Results, path: str, columns: dict[str, str]) -> Source:
     """The file has the run's own column names, or the default ones, unless `columns` says otherwise."""
     fitted = {key: results.record["settings"]["follows"][key] for key in ("source", "target", "weight")}
     errors = []
     for names in (fitted, {"weight": fitted["weight"]}):
         source = source_of(
-            "follows", FollowsTable.model_validate({"path": path} | names | columns), Path(), "polargpu project"
+            "follows",
+            validated(FollowsTable, {"path": path} | names | columns, "polargpu project"),
+            Path(),
+            "polargpu project",
         )
         try:
             _ = source.layouts

@@ -10,11 +10,15 @@ from polargpu.analysis.spatial import SpatialModel
 from polargpu.errors import InputError
 from polargpu.store import Results, load, table_file
 
+_NEEDED = {"members", "inertia", "contributions", "components", "directions", "member_intervals", "polarization"}
+
 
 def network_results(results: Results | str | Path) -> Results:
     results = results if isinstance(results, Results) else load(results)
     if "users" not in results.tables:
         raise InputError(f"{results.folder} holds no space: it is not the run of a study with [follows].")
+    if not (results.record.keys() >= {"space", "settings", "inputs"} and results.tables.keys() >= _NEEDED):
+        raise InputError(f"{results.folder / 'run.json'} is damaged: parts of it are missing. Run the study again.")
     for name in ("users", "members"):
         if not np.isfinite(results.tables[name].filter(regex=r"^dim\d+$")).all(axis=None):
             path = results.folder / table_file(name)
@@ -23,7 +27,7 @@ def network_results(results: Results | str | Path) -> Results:
 
 
 def stored_space(results: Results | str | Path) -> Space:
-    """The space of a run, for `project` and `place`."""
+    """The space of a run, for `project` and `place`. Its masses, contributions and diagnostics are in the tables."""
     results = network_results(results)
     facts, axes = results.record["space"], axis_names(results.record["settings"]["space"]["dimensions"])
     users, members, spatial = results.users.set_index("id"), results.members.set_index("id"), None

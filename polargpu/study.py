@@ -7,7 +7,7 @@ import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator
 
@@ -23,12 +23,13 @@ from polargpu.text.dictionary import Issue, Settings, Terms, builtin_issues, bui
 from polargpu.text.keywords import clean_terms
 from polargpu.text.sentiment import DEFAULT_MODEL
 
+S = TypeVar("S", bound=Settings)
 Count = Annotated[int, Field(ge=0)]
 Scope = Literal["auto", "needed", "all", "none"]
 # Each kept issue becomes a column beside these.
 _RESERVED = (
     r"dim\d+|se_.*|survey_.*|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
-    "|activity|popularity|known|coverage"
+    "|activity|popularity|known|coverage|listed"
 )
 
 
@@ -274,18 +275,23 @@ def load_study(path: str | Path, *, scope: str | None = None) -> Study:
     """`scope` overrides the file's sentiment scope."""
     path = Path(path)
     try:
-        study = Study.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        study = validated(Study, tomllib.loads(path.read_text("utf-8-sig")), path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Name a study file; `polargpu init DIR` writes one.") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {first_line(error)}. Mend that place.") from None
-    except ValidationError as error:
-        raise InputError(f"{path}: {_explain(error.errors())}") from None
     if scope is not None:
         require_choice("sentiment", scope, get_args(Scope))
         study = study.model_copy(update={"sentiment": study.sentiment.model_copy(update={"scope": scope})})
     study._file = path
     return study
+
+
+def validated(kind: type[S], values: dict[str, Any], where: object) -> S:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{where}: {_explain(error.errors())}") from None
 
 
 def _explain(errors: list[Any]) -> str:

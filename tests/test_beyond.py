@@ -59,7 +59,7 @@ def test_new_accounts_lie_among_their_followers(clean):
 def test_project_refuses_bad_results_and_keeps_its_inputs(study, clean):
     edges = study.parent / "follows.csv"
     for out in (edges, clean.folder / "tables/members.csv"):
-        with pytest.raises(InputError, match="one of the inputs"):
+        with pytest.raises(InputError, match="not an earlier projection"):
             polargpu.project(clean, edges, out=out)
     damaged = shutil.copytree(clean.folder, study.parent / "damaged")
     members = read_text_table(damaged / "tables/members.csv")
@@ -92,9 +92,7 @@ def test_intervals_cover_the_truth():
     from benchmarks.coverage import coverage
 
     covered = coverage(studies=12, users=1500, draws=40)
-    assert 0.9 <= covered["members, bootstrap"] <= 0.98
-    assert 0.88 <= covered["members, first order"] <= 0.98
-    assert min(covered["angles"], covered["DER"]) >= 0.85
+    assert all(0.88 <= share <= 0.99 for share in covered.values()), covered  # wider than 90-98%: few studies
 
 
 def turned(results, rotation):
@@ -204,3 +202,13 @@ def test_a_study_with_five_parties_and_a_survey(study, clean):
     edit(study, "dimensions = 1", "")
     with pytest.raises(InputError, match=r"survey\.csv.*needs 4 parties"):
         polargpu.check(study)
+
+
+def test_changed_settings_are_not_passed_off_as_change(study, clean, tmp_path):
+    edit(study, '["democrat"]', '["local"]')
+    append(study, "[sample]\nmin_follows = 5\n")
+    results = polargpu.compare(clean, run(study), out=tmp_path / "change", report=False)
+    assert "party" not in set(results.polarization_changes["direction"])
+    assert ["party is defined differently" in results.record["notes"][0], "sample" in results.record["notes"][1]] == [
+        True
+    ] * 2

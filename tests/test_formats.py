@@ -8,7 +8,6 @@ import zipfile
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -220,8 +219,9 @@ def test_random_tables_come_back_from_every_format(tmp_path, seed, monkeypatch):
     assert {role: rows.text(role).to_pylist() for role in table} == table.to_dict("list")
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
-def test_polars_and_arrow_frames(study, convert):
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_polars_and_arrow_frames(study, library):
+    convert = pytest.importorskip("polars").from_pandas if library == "polars" else pa.Table.from_pandas
     edges = pd.read_csv(study.parent / "follows.csv")
     space = polargpu.embed(convert(edges))
     np.testing.assert_array_equal(space.users, polargpu.embed(edges).users)
@@ -244,3 +244,18 @@ def test_limits(study, monkeypatch):
             patch.setitem(limits.LIMITS, what, 30)
             with pytest.raises(InputError, match=f"csv: .* {what}, where the limit is 30"):
                 run(study)
+
+
+def test_only_a_list_of_numbers_is_read_without_a_header(tmp_path):
+    (tmp_path / "e.csv").write_text("# exported 2022\nmp,user\n1,2\n")
+    with pytest.raises(InputError, match="no column 'follower'"):
+        source_of(tmp_path, "follows", "e.csv")
+    (tmp_path / "e.csv").write_text("1 2\n3 4\n")
+    assert tables.read(source_of(tmp_path, "follows", "e.csv")).text("target").to_pylist() == ["2", "4"]
+    with pytest.raises(InputError, match="no column 'fan'"):
+        source_of(tmp_path, "follows", "e.csv", 'source = "fan"')
+
+
+def test_a_title_that_mentions_a_column_is_not_the_header(tmp_path):
+    (tmp_path / "m.csv").write_text("Members by party, id, and name\nid,name,party\n7,A,D\n")
+    assert tables.read(source_of(tmp_path, "members", "m.csv")).text("id").to_pylist() == ["7"]

@@ -331,3 +331,21 @@ def test_tweets_2020(shared, tmp_path):
     assert r["score"][["house", "senate"]].tolist() == pytest.approx([0.79, 0.845], abs=0.005)
     assert r["lean", "all"] > 0.9
     assert results.classifiers.query("selection == 'chi2' and features == 1000")["accuracy"].item() > 0.955
+
+
+@pytest.mark.parametrize(("post_id", "repeats"), [([1, 1, 1], 1), ([1, 2, 3], 0), (["", "", ""], 0)])
+def test_posts_with_different_texts_are_never_repeats(post_id, repeats):
+    posts = pd.DataFrame(
+        {"id": [*post_id, post_id[0]], "author": list("aaab"), "text": ["#x", "#y", "#x", "#x"], "time": "2020-01-01"}
+    )
+    scores = polar_scores(posts, pd.Series(["D", "R"], list("ab")))
+    assert scores.usage.excluded.get("repeated", 0) == repeats
+    with pytest.raises(InputError, match="floating-point"):
+        polar_scores(posts.assign(id="1.25E+18"), pd.Series(["D", "R"], list("ab")))
+
+
+def test_spellings_of_a_party_are_one_party_and_a_missing_person_is_nobody():
+    members = pd.DataFrame({"party": ["Dem", "Democratic", "Green", "GREEN"], "person": "NA"}, list("abcd"))
+    scores = polar_scores(pd.DataFrame({"author": list("abcd"), "text": "#x"}), members, parties=["D", "green"])
+    assert scores.authors["party"].tolist() == ["Dem", "Dem", "GREEN", "GREEN"]
+    assert scores.authors["fitted"].all()

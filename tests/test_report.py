@@ -120,3 +120,14 @@ def test_labels_do_not_overlap():
     boxes = [text.get_window_extent(figure.canvas.get_renderer()) for text in axes.texts]
     assert len(boxes) > 5
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.parametrize("with_members", [False, True])
+def test_a_follower_who_is_also_followed_is_not_named(study, clean, with_members):
+    private, *fans = clean.users["id"][:31]
+    append(study.parent / "follows.csv", "".join(f"{fan},{private}\n" for fan in fans))
+    study.write_text('[follows]\npath = "follows.csv"\n' + '[members]\npath = "members.csv"\n' * with_members)
+    results = run(study)
+    page = (results.folder / "report.html").read_text("utf-8")
+    assert private in set(results.members["id"])
+    assert (private in page, "member_000003" in page) == (False, True)

@@ -23,7 +23,7 @@ def diagnose(space: Space) -> pd.DataFrame:
     parabola = np.vander(members[:, 0], 3) * roots
     explained = parabola @ np.linalg.lstsq(parabola, members * roots)[0]
     activity = np.log(space.masses["users"].to_numpy())
-    users = [np.ascontiguousarray(column) for column in space.users.to_numpy().T]
+    users = space.users.to_numpy().T
     return pd.DataFrame(
         {
             "gap": (1 - np.append(values[1:], np.nan) / values)[:axes],

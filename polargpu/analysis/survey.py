@@ -34,6 +34,8 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
     With only one party more than dimensions the fit is exact, and nothing is left to check it against.
     """
     positions = parties.filter(regex=r"^dim\d+$").iloc[:, :dimensions]
+    if positions.empty:
+        raise InputError("parties must have a row for each party, and the columns dim1, dim2 and so on.")
     survey, rows = survey.reindex(positions.index), {}
     require_enough_parties(survey, positions.shape[1])
     for scale, values in survey.items():

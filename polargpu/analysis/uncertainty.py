@@ -13,10 +13,10 @@ from scipy.special import ndtri
 from polargpu.analysis.alignment import align
 from polargpu.analysis.directions import normal_of
 from polargpu.analysis.space import Space, embed
-from polargpu.backend import Backend, choose
+from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph, as_graph
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.der import der_index
 from polargpu.numerics.procrustes import procrustes
 
@@ -57,14 +57,22 @@ def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto")
     if space.spatial and space.spatial.member_errors is not None:
         return space.spatial.member_errors
     graph, values = _fitted_part(follows, space), space.singular_values
-    blocks, users, (n, m) = RowBlocks(graph.matrix, choose(device)), space.users.to_numpy(), graph.matrix.shape
-    row_sums = blocks.times(np.ones(m)) + space.fill * m
-    sums = blocks.transpose_times(np.column_stack([np.ones(n), 1 / row_sums, users, users**2]), squared=True)
-    (first, second), sizes = np.hsplit(sums[:, 2:], 2), space.masses["members"].to_numpy()[:, None] * row_sums.sum()
+    blocks, users = RowBlocks(graph.matrix, choose(device)), space.users.to_numpy()
+    *moments, total = map(blocks.backend.to_host, blocks.run(_follower_moments, space.fill, per_row=users))
+    (sums, first, second), sizes = moments, space.masses["members"].to_numpy()[:, None] * total
     means = space.members.to_numpy() * values
     scatter = np.sqrt((second - 2 * means * first + means**2 * sums[:, :1]).clip(0)) / sizes
-    feedback = np.minimum(sums[:, 1:2] / sizes / values**2, 0.8)
+    # What a member's followers reflect back, less the part that the centroid and the axes account for.
+    explained = space.masses["members"].to_numpy() * (1 + (space.members.to_numpy() ** 2).sum(axis=1))
+    feedback = ((sums[:, 1:2] / sizes - explained[:, None]) / values**2).clip(0, 0.8)
     return pd.DataFrame(scatter / values / (1 - feedback), space.members.index, space.members.columns)
+
+
+def _follower_moments(block: Block, users: Array, fill: float) -> tuple[Array, ...]:
+    """Over each member's followers, with squared weights: the sums of 1, 1 / r, x and x^2. Then the table's total."""
+    xp, squares, row_sums = block.backend.xp, block.squares[1], block.row_sums + fill * block.columns
+    counts = squares @ xp.stack([xp.ones(len(users)), 1 / row_sums], axis=1)
+    return counts, squares @ users, squares @ users**2, row_sums.sum(keepdims=True)
 
 
 def bootstrap(

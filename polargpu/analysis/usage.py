@@ -77,7 +77,9 @@ def tag_usage(
         excluded["outside the dates"] = int((~inside & (person >= 0)).sum()) - excluded["no readable time"]
         person[~inside] = -1
         if not inside.any():
-            raise InputError(f"No post lies from {start or 'the first'} up to {end or 'the last'}. Mend the dates.")
+            raise InputError(
+                f"No post lies from {start or 'the first'} up to {end or 'the last'} (exclusive). Mend the dates."
+            )
     people["posts"] = np.bincount(person + 1, minlength=len(people) + 1)[1:]
     parties, sides = _sides(people, parties)
 

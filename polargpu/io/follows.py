@@ -33,6 +33,7 @@ class Follows:
     rows: int  # wholly empty ones aside
     blank_rows: int  # that lack one of the two ids
     joined_spellings: int
+    weightless_rows: int
     library: str
 
 
@@ -43,7 +44,7 @@ class _Piece:
     matrix: csr_array
     users: pa.Array
     members: pa.Array
-    counts: tuple[int, int, int]  # as in Follows
+    counts: tuple[int, ...]  # as in Follows
 
 
 def read_follows(
@@ -55,7 +56,7 @@ def read_follows(
     cudf = backend.rapids("cudf")
     on_gpu = None
     if cudf and sum(path.stat().st_size for path in source.paths) < memory / 8:
-        with suppress(MemoryError):
+        with suppress(MemoryError, RuntimeError, ValueError, OverflowError):  # Arrow then reads it, or says why not
             on_gpu = encode_with_cudf(cudf, source)
     pieces: list[_Piece] = []
     held, folder = 0, None
@@ -67,11 +68,14 @@ def read_follows(
         pieces.append(_spilled(piece, folder))
     whole = pieces[0] if len(pieces) == 1 else _merge(pieces, exact_ids, step, folder)
     if not whole.matrix.nnz:
-        raise InputError(f"{source.where} holds no edges. It needs one row for each follower and target.")
+        raise InputError(
+            f"{source.where} holds no edges. It needs one row for each follower and target, with any weight above 0."
+        )
     require_size(whole.matrix.shape, source.where)
     users, members = (pd.Index(names.cast(pa.large_string()), dtype="str") for names in (whole.users, whole.members))
     graph = Graph(whole.matrix, users, members, folder).without_isolates()
-    return Follows(graph, *whole.counts, library="cudf" if on_gpu else "pyarrow")
+    rows_read, blank, joined, weightless = whole.counts
+    return Follows(graph, rows_read, blank, joined, weightless, library="cudf" if on_gpu else "pyarrow")
 
 
 def default_memory() -> float:
@@ -96,7 +100,10 @@ def _piece(rows: tables.Rows, raw: dict[str, ids.Coded], exact_ids: bool) -> _Pi
         raise InputError(f"{rows.place(int(unweighted.argmax()), 'weight')}: the weight is missing. Fill it in.")
     kept: Any = slice(None) if whole.all() else whole
     matrix = edge_matrix(users.codes[kept], members.codes[kept], None if weights is None else weights[kept], shape)
-    return _Piece(matrix, users.ids, members.ids, (filled, filled - int(whole.sum()), joined_users + joined_members))
+    weightless = 0 if weights is None else int((weights == 0).sum())
+    return _Piece(
+        matrix, users.ids, members.ids, (filled, filled - int(whole.sum()), joined_users + joined_members, weightless)
+    )
 
 
 def _spilled(piece: _Piece, folder: str | None) -> _Piece:
@@ -131,9 +138,9 @@ def _merge(pieces: list[_Piece], exact_ids: bool, step: int, folder: str | None)
         return edge_matrix(sources, targets, weights if weighted else None, (span.stop - span.start, len(members)))
 
     parts = thread_stream(merged, row_spans(offsets_of(degrees), 1 + step // (4 * cores())))
-    rows, blank, joined = np.sum([piece.counts for piece in pieces], axis=0).tolist()
+    rows, blank, joined, weightless = np.sum([piece.counts for piece in pieces], axis=0).tolist()
     matrix = stack_rows(parts, len(members), int(degrees.sum()), folder)
-    return _Piece(matrix, users, members, (rows, blank, joined + joined_users + joined_members))
+    return _Piece(matrix, users, members, (rows, blank, joined + joined_users + joined_members, weightless))
 
 
 def _encode_with_arrow(source: tables.Source, step: int) -> Iterator[tuple[tables.Rows, dict[str, ids.Coded]]]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from polargpu.errors import InputError
 from polargpu.io.tables import Rows, first_true
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"])
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"]
 _SPACERS = "[ '’\u00a0\u202f]"
 
 
@@ -36,7 +36,7 @@ def numbers(rows: Rows, role: str, *, whole: bool = False, low: float = -np.inf,
 def _parse(rows: Rows, role: str, written: pa.Array, codes: np.ndarray, whole: bool) -> np.ndarray:
     """The distinct spellings of one column, all read with the same decimal mark."""
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(written)), "−", "-")
-    text = pc.if_else(pc.is_in(text, _MISSING), None, text)
+    text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
 
     def refuse(spelling: int, problem: str) -> InputError:
         place = rows.place(int((codes == spelling).argmax()), role)

@@ -44,9 +44,7 @@ class Posts:
 def read_posts(source: tables.Source, reading: Reading) -> Posts:
     if source.layouts[0].kind == "tags":
         return _read_tag_counts(source, reading)
-    # Without ids, a repeat is recognised only when files may overlap and the time is known too.
-    by_text = len(source.paths) > 1 and source.has("time") and not source.has("id")
-    return _collect(tables.stream(source), reading, by_text=by_text)
+    return _collect(tables.stream(source), reading)
 
 
 def posts_from_frame(frame: Any, reading: Reading) -> Posts:
@@ -55,16 +53,17 @@ def posts_from_frame(frame: Any, reading: Reading) -> Posts:
         raise InputError("posts must be a DataFrame with the columns author and text, and may have time and id.")
     rows = tables.from_frame("posts", frame.filter(["author", "text", "time", "id"]))
     starts = range(0, max(len(frame), 1), _FRAME_ROWS)
-    return _collect((rows.slice(start, _FRAME_ROWS) for start in starts), reading, by_text=False)
+    return _collect((rows.slice(start, _FRAME_ROWS) for start in starts), reading)
 
 
-def _collect(parts: Iterable[tables.Rows], reading: Reading, *, by_text: bool) -> Posts:
+def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     require_choice("features", reading.features, features.KINDS)
 
     def reduce(rows: tables.Rows) -> tuple[tables.Rows, features.Occurrences, np.ndarray]:
         texts, rest = rows.text("text").combine_chunks(), rows.only("author", "time", "id")
-        if by_text:
-            rest.columns["id"] = pa.chunked_array([pd.util.hash_array(texts.to_numpy(zero_copy_only=False))])
+        if "id" in rest.columns or len(rows.source.paths) > 1:
+            hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+            rest.columns["text"] = pa.chunked_array([hashes])
         wanted = features.own_words(texts, reposts=reading.reposts, quotes=reading.quotes)
         written = pc.binary_length(texts).to_numpy() > 0
         return rest, features.candidates(wanted, reading.features), written
@@ -79,8 +78,8 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading, *, by_text: bool) -
     if "time" in rows.columns:
         seconds = times.seconds(rows.columns["time"], reading.day_first, partial(rows.place, role="time"))
         _require_mostly_readable(rows, np.isnan(seconds), authors.codes >= 0)
-    if "id" in rows.columns and not rows.columns["id"].equals(rows.columns["author"]):
-        repeats = _repeats(ids.encode(rows.columns["id"]), authors, seconds)
+    if "text" in rows.columns:
+        repeats = _repeats(rows, authors, seconds)
         dropped["repeated"] = len(repeats)
         authors.codes[repeats] = -1
     whole = features.features(features.concatenate(list(found), list(map(len, written))), reading.features)
@@ -93,20 +92,29 @@ def _require_mostly_readable(rows: tables.Rows, unread: np.ndarray, used: np.nda
         if unread.sum() > used.sum() / 2:
             row = int(unread.argmax())
             raise InputError(
-                f"{rows.place(row, 'time')}: {rows.text('time')[row].as_py()[:40]!r} is not a date, nor are most "
-                "others. Write times as 2020-11-03T18:30:00Z or as seconds since 1970."
+                f"{rows.place(row, 'time')}: {rows.text('time')[row].as_py()[:40]!r} is not a date since 1970 with a "
+                "numeric zone or none, nor are most others. Write times as 2020-11-03T18:30:00Z or as seconds."
             )
 
 
-def _repeats(posts: ids.Coded, authors: ids.Coded, seconds: np.ndarray | None) -> np.ndarray:
-    """Rows with an earlier row's id, author and time. The id alone might only number a file's rows."""
-    if len(posts.ids) == len(posts.codes):
-        return np.zeros(0, dtype=np.int64)
-    named = np.append(pc.not_equal(posts.names, "").to_numpy(zero_copy_only=False), False)
-    shared = np.append(np.bincount(posts.codes + 1, minlength=len(named))[1:] > 1, False)
-    rows = np.flatnonzero((named & shared)[posts.codes] & (authors.codes >= 0))
-    keys = pd.DataFrame({"id": posts.codes[rows], "author": authors.codes[rows]})
-    return rows[keys.assign(time=0 if seconds is None else seconds[rows]).duplicated().to_numpy()]
+def _repeats(rows: tables.Rows, authors: ids.Coded, seconds: np.ndarray | None) -> np.ndarray:
+    """The rows that repeat an earlier post. An id alone is not trusted: it may only number a file's rows."""
+    posts = pd.DataFrame(
+        {"author": authors.codes, "text": rows.columns["text"].to_numpy(), "time": 0 if seconds is None else seconds}
+    )
+    if "id" in rows.columns:
+        posts["id"] = ids.tidy(ids.encode(rows.columns["id"]), True, partial(rows.place, role="id"))[0].codes
+        posts = posts[(posts["id"] >= 0) & (posts["author"] >= 0) & posts["id"].duplicated(keep=False)]
+        # Two collectors may give one post different texts, but then the very same second.
+        timed = posts["time"] % times.DAY > 0
+        repeated = posts.duplicated(["id", "author", "text"]) | (timed & posts.duplicated(["id", "author", "time"]))
+    else:  # what one file holds twice was posted twice
+        files = pd.factorize(pd.Series([layout.path for layout, _ in rows.spans]))[0]
+        posts["file"] = np.repeat(files, [len(span) for _, span in rows.spans])
+        posts = posts[(posts["author"] >= 0) & posts["text"].duplicated(keep=False)]
+        posts["copy"] = posts.groupby(list(posts), dropna=False).cumcount()
+        repeated = posts.duplicated(["author", "text", "time", "copy"])
+    return posts.index[repeated].to_numpy()
 
 
 def _read_tag_counts(source: tables.Source, reading: Reading) -> Posts:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from polargpu.errors import InputError
 from polargpu.io import ids, tables
-from polargpu.io.numbers import numbers
+from polargpu.io.numbers import MISSING, numbers
 
 SCALE = "survey_"  # starts the role of each of a survey's columns
 _NUMBER_ROLES: dict[str, dict[str, Any]] = {
@@ -53,6 +53,8 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         if source.layouts[0].names["party"].lower() == "party_code":
             frame["party"] = frame["party"].str.removesuffix(".0").replace(_VOTEVIEW_PARTIES)
         frame["party"] = _parties(frame["party"])
+    if "person" in frame:  # or all who lack one would be one person
+        frame["person"] = frame["person"].mask(frame["person"].str.lower().isin(MISSING), "")
     if "chamber" in frame:
         frame["chamber"] = _one_spelling(frame["chamber"])
 
@@ -96,8 +98,11 @@ def party_key(written: str) -> str:
 def _parties(written: pd.Series) -> pd.Series:
     """Another country's Democratic Party keeps its name."""
     american = written.map(party_name)
-    is_us = {"D", "R"} <= set(american) and american.isin(["D", "R", ""]).mean() > 0.5
-    return _one_spelling(american if is_us else written)
+    return (
+        _one_spelling(american)
+        if {"D", "R"} <= set(american)
+        else written.groupby(written.map(party_key)).transform("min")
+    )
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:

@@ -17,9 +17,9 @@ from polargpu.numerics.blocks import Block, RowBlocks
 
 GAMMA = 0.5
 MAX_PASSES = 1000
-_CPU_CELLS = 1 << 16  # pairs per step, to stay in cache
+_CPU_CELLS = 1 << 18  # pairs per step, to stay in cache
 _GPU_CELLS = 1 << 25
-_FIRST_USERS = 25_000  # a larger graph is fitted first on every eighth user
+_FIRST_USERS = 3000  # a larger graph is fitted first on every eighth user
 _MEMORY = 60  # of L-BFGS
 _TOLERANCE = 1e-4  # nats still to gain, per member
 

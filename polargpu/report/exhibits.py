@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from polargpu.analysis.terms import MIN_USERS
+from polargpu.io.ids import lookup
 from polargpu.io.profiles import party_key
 from polargpu.store import Results
 
@@ -57,9 +59,16 @@ def axes_of(results: Results) -> list[str]:
 
 
 def described_members(results: Results) -> pd.DataFrame:
+    """With a name and a party for each. An account that the study does not list may be a private person."""
     members = results.members
+    if "listed" in members:
+        public = members["listed"]
+    else:
+        public = ~np.isin(
+            np.arange(len(members)), lookup(pa.array(results.users["id"]), pa.array(members["id"]), False)
+        )
     names = members["name"].where(members["name"] != "", members["id"]) if "name" in members else members["id"]
-    return members.assign(name=names, affiliation=members.get("affiliation", ""))
+    return members.assign(name=names.where(public, "an unlisted account"), affiliation=members.get("affiliation", ""))
 
 
 def shareable(table: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +125,7 @@ def network_exhibits(results: Results, groupings: Groupings) -> Iterator[Exhibit
         planes=[_plane(users, members, *pair) for pair in combinations(axes[:3], 2)],
         **shown,
     )
-    ranked = members.join(results.member_intervals[["low_dim1", "high_dim1"]]).sort_values("dim1")
+    ranked = members.join(results.member_intervals.set_index("id"), on="id").sort_values("dim1")
     ranked = ranked[:: 1 + len(ranked) // 1000][["dim1", "low_dim1", "high_dim1", "affiliation"]]
     caption = f"95% intervals, {'from the bootstrap' if 'bootstrap' in results.record else 'to first order'}."
     yield exhibit("Space", "member_intervals", "Members on dim1", caption, members=ranked, parties=shown["parties"])
@@ -165,10 +174,12 @@ def network_exhibits(results: Results, groupings: Groupings) -> Iterator[Exhibit
         caption = "How much more often than on average a label is used in each place. Blank cells have few users."
         places = _label_places(positions[:, :3], {label: groupings.labels[label] for label in surest})
         yield exhibit("Off the main axis", "label_places", "Where they lie", caption, labels=places)
-    if "regions" in results.tables and "validation" in results.tables:
+    if "regions" in results.tables and "validation" in results.tables and len(shareable(results.regions.dropna())):
         for fit in results.validation.query("group == 'regions' and score == 'dim1'").itertuples():
-            data = {"table": results.regions.dropna(), "outcome": fit.against, "adjusted_r2": fit.adjusted_r2}
-            caption = "Each region's outcome against the mean of its users. A larger circle has more users."
+            fitted = results.regions.dropna()
+            line = np.polyfit(fitted["dim1"], fitted["value"], 1)
+            data = {"table": shareable(fitted), "line": line, "outcome": fit.against, "adjusted_r2": fit.adjusted_r2}
+            caption = "Each region's outcome against its users' mean. Those with under ten users are fitted, not shown."
             yield exhibit("Validation", "regions", "Regions", caption, **data)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from polargpu.errors import InputError, first_line
 from polargpu.numerics.ragged import offsets_of, row_positions
@@ -20,6 +21,7 @@ Forward = Callable[[list[torch.Tensor]], torch.Tensor]
 BATCH_TOKENS = {"cpu": 2048, "cuda": 1 << 17}
 # A draft whose two best logits are closer than this is redone in float32 (docs/methods.md).
 CLOSE_CALL = {torch.float16: 0.01, torch.bfloat16: 0.05}
+PLANLESS_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _WORDS_PER_CALL = 1000
 
 
@@ -43,7 +45,7 @@ class Classifier:
         with self._tokenising:
             ids, offsets = word_pieces(tokens, self.tokenizer, self.longest)
         classes, rows = np.zeros(len(tokens), dtype=np.int64), np.arange(len(tokens))
-        with self._computing, torch.inference_mode():
+        with self._computing, self._attention(), torch.inference_mode():
             if self.draft and self.precision:
                 logits = self._logits(self.draft, ids, offsets, rows)
                 classes, ranked = logits.argmax(axis=1), np.sort(logits, axis=1)
@@ -53,6 +55,10 @@ class Classifier:
             if len(rows):
                 classes[rows] = self._logits(self.exact, ids, offsets, rows).argmax(axis=1)
         return classes
+
+    def _attention(self) -> Any:
+        """cuDNN's attention builds a plan for each new shape, and here nearly every shape is new."""
+        return sdpa_kernel(PLANLESS_ATTENTION) if self.model.device.type == "cuda" else nullcontext()
 
     def _own_forward(self, runs: list[torch.Tensor]) -> torch.Tensor:
         return torch.cat([self.model(input_ids=run.long()).logits for run in runs])

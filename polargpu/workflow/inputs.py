@@ -46,7 +46,13 @@ def read_small_tables(job: Job) -> Tables:
     if len(set(map(party_key, job.parties))) == 1:
         raise InputError(f"{study.file}, [parties]: negative and positive are the same party. Name two.")
     if study.survey:
+        if not present:
+            raise InputError(f"{study.file}: [survey] needs a [members] table with each member's party. Add one.")
         survey = tables["survey"].rename(columns=lambda role: role.removeprefix(SCALE)).groupby(party_key).mean()
+        if strangers := [name for name in tables["survey"].index if party_key(name) not in map(party_key, present)]:
+            job.journal.notes.append(
+                f"These parties of [survey] have no member, and are left out: {', '.join(strangers)}."
+            )
         tables["survey"] = survey.reindex(map(party_key, present)).set_axis(present)
         try:
             require_enough_parties(tables["survey"], min(study.survey.dimensions or 100, study.space.dimensions))
@@ -82,6 +88,8 @@ def _read_network(job: Job) -> Network:
     if follows.blank_rows:
         steps.append(("blank ids dropped", *graph.matrix.shape, follows.rows - follows.blank_rows))
         journal.notes.append(f"{follows.blank_rows:,} rows of [follows] have a blank id and were dropped.")
+    if follows.weightless_rows:
+        journal.notes.append(f"{follows.weightless_rows:,} rows of [follows] have a weight of 0 and were dropped.")
     if follows.joined_spellings:
         journal.notes.append(
             f"{follows.joined_spellings:,} ids in [follows] differ from another only by case or @, and count "
@@ -92,11 +100,10 @@ def _read_network(job: Job) -> Network:
         members = pd.DataFrame(index=graph.members)
         if listed is not None:
             members, found = _join(job, "members", graph.members, listed)
-            graph = graph.renamed(members=members.index)
+            graph, members["listed"] = graph.renamed(members=members.index), found
             if not found.all():
                 journal.notes.append(
-                    f"{(~found).sum():,} followed accounts, such as {graph.members[~found][0]!r}, have no row in "
-                    "[members]. "
+                    f"{(~found).sum():,} followed accounts have no row in [members]. "
                     + (
                         "Their edges were dropped."
                         if study.sample.listed_members_only
@@ -124,6 +131,8 @@ def _read_network(job: Job) -> Network:
     attrition = pd.concat([pd.DataFrame(steps, columns=attrition.columns), attrition], ignore_index=True)
     for name, count in sample.unknown.items():
         journal.notes.append(f"{count:,} users have no value for {name} and were kept.")
+    if len(sample.graph.users) < len(sample.graph.members):
+        journal.notes.append("There are more members than users. Check that source and target are not swapped.")
     if len(others := sample.components.iloc[1:]):
         journal.notes.append(
             f"{len(others):,} small components, with {others['users'].sum():,} users and "

@@ -74,7 +74,7 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
     users = users.assign(follows=network.sample.graph.degrees)
     if reading.stars is not None:
         users["sentiment"] = pd.arrays.IntegerArray(reading.stars, reading.stars == UNSCORED)
-    described = network.members.filter(["name", "party", "chamber"]).rename(columns={"party": "affiliation"})
+    described = network.members.filter(["name", "party", "chamber", "listed"]).rename(columns={"party": "affiliation"})
     placed = {"users": users.reset_index(), "members": members.join(described).reset_index()}
     return placed | tables | reading.tables, Groupings(sides, reading.labels)
 
@@ -88,7 +88,10 @@ def _space(job: Job, network: Network) -> Space:
     if study.method == "paper" and options["regularization"] == "auto":
         options["regularization"] = 0
     with journal.stage("space", *job.place):
-        space = embed(network.sample.graph, **options, device=backend)
+        try:
+            space = embed(network.sample.graph, **options, device=backend)
+        except InputError as error:
+            raise InputError(f"{job.sources['follows'].where}: {error}") from None
     if options["regularization"] == "auto" and space.regularization:
         journal.notes.append(
             "The graph is thin: a few rarely followed members captured an axis of plain correspondence "

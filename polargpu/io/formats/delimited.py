@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 from polargpu.errors import InputError
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, missing_column, opened
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t| "
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
 _PART_BYTES = 1 << 22
@@ -23,7 +23,7 @@ _ID_HEADINGS = ("id", "ids", "user_id", "follower_id", "followers", "screen_name
 
 
 def inspect(wanted: Wanted, path: Path) -> Layout:
-    """The header is the first line that holds the study's column names, whatever separates them."""
+    """The header is the first line that holds the most of the study's column names, whatever separates them."""
     with opened(path) as stream:
         head = stream.read(_HEAD_BYTES)
     text = codecs.getincrementaldecoder(wanted.encoding)().decode(head).removeprefix("\ufeff")
@@ -34,24 +34,31 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
         empty = len(head) < _HEAD_BYTES and not any(lines[skipped:])
         return Layout(path, "delimited", header, columns, delimiter, skipped, empty)
 
+    candidates = []
     for number, line in enumerate(lines[:_HEAD_LINES]):
         line = line.removeprefix("# ")  # how SNAP and NumPy write a header
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in _DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
+            if delimiter == " " and (wanted.name != "follows" or len(header) > 4):  # only edge lists use spaces
+                continue
             found = find_columns(wanted, path, header)
             if wanted.per_member and not found and not any(lines[:number]):
                 named = [i for name in _ID_HEADINGS for i, cell in enumerate(header) if cell.strip().lower() == name]
                 found = {"source": named[0]} if named else {}
             if is_complete(wanted, found):
-                return layout(header, found, delimiter, number + 1)
-        tried += splits.values()
+                candidates.append(layout(header, found, delimiter, number + 1))
+            tried.append(header)
+    if candidates:  # a title may mention a column or two
+        return max(candidates, key=lambda candidate: (len(candidate.columns), candidate.delimiter != " "))
 
-    # No header: a member's list of followers, or an edge list of numbers or with comments above it.
+    # No header: a member's list of followers, or an edge list whose first row holds numbers.
     first = next((n for n, line in enumerate(lines) if line.strip() and line[0] not in "#%"), len(lines))
     row = "".join(lines[first : first + 1])
-    delimiter = next((mark for mark in _DELIMITERS + " " if mark in row.strip()), ",")
+    delimiter = next((mark for mark in _DELIMITERS if mark in row.strip()), ",")
     cells, roles = row.split(delimiter), [role for role in ("source", "target", "weight") if role in wanted.required]
-    bare = len(cells) == 1 if wanted.per_member else any(lines[:first]) or all(map(str.isdigit, cells[:2]))
+    unnamed = {wanted.required.get("source"), wanted.required.get("target")} == {"follower", "target"}
+    numeric = all(map(str.isdigit, cells[: 1 if any(lines[:first]) else 2]))
+    bare = len(cells) == 1 if wanted.per_member else unnamed and numeric
     if wanted.name == "follows" and bare and len(roles) <= len(cells) <= 4:
         header = [f"number {index + 1}" for index in range(len(cells))]
         return layout(header, {role: index for index, role in enumerate(roles)}, delimiter, first)
