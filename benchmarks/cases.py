@@ -230,7 +230,7 @@ CASES = {
     "likelihood": Case(
         "Likelihood fit, 100,000 users",
         likelihood,
-        {"torch autograd, to within 1e-4": with_autograd},
+        {"torch autograd, to within 1e-6": with_autograd},
         repeats=1,
         scales=False,
         shape={"users": 100_000},

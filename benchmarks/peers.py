@@ -171,7 +171,7 @@ def sliding_scores(study: Path, days: int, out: Path) -> np.ndarray:
     return author_rows[last].to_numpy()
 
 
-def likelihood(matrix: sparse.csr_array, objective: float, within: float = 1e-4) -> float:
+def likelihood(matrix: sparse.csr_array, objective: float, within: float = 1e-6) -> float:
     """Eq. 1 by torch's autograd and L-BFGS from a CA start, until it is this near to the given objective."""
     import torch
 

@@ -39,6 +39,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def one_blas_thread() -> Any:
+    """A context for work that has its own threads, which idle BLAS threads would spin against."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, using every core."""
     items = list(items)

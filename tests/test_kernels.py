@@ -56,7 +56,7 @@ def test_twin_density(cuda, n):
 
 
 def test_twin_merge(cuda, monkeypatch):
-    monkeypatch.setattr(density, "_MOST_CELLS", 64)
+    monkeypatch.setattr(density, "_WINDOW_CELLS", 64)
     rng, gpu = np.random.default_rng(0), backend.choose(cuda)
     x, sizes = (
         np.array([rng.normal(size=999), rng.choice([-32, -31.5, 0, 32], 999), np.zeros(999)]),

@@ -80,3 +80,13 @@ def test_damaged_or_newer_results_are_named(tmp_path):
     (tmp_path / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="newer polargpu"):
         polargpu.load(tmp_path)
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+def test_results_of_every_released_format_open_whole(folder, tmp_path):
+    """These folders hold a tiny generated study as each release stored it. They are never written again."""
+    results = polargpu.load(folder)
+    assert len(results.tables) == len(list((folder / "tables").iterdir()))
+    assert (len(results.users), len(results.members), len(results.authors)) == (300, 20, 20)
+    assert "party" in polargpu.summary(results)
+    assert not polargpu.compare(folder, folder, out=tmp_path, report=False).moves["moved"].any()

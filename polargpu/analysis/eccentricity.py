@@ -88,7 +88,7 @@ def eccentricity_of_rows(
     sizes = np.array([len(rows) for rows in common.values()], dtype=np.int64)
     starts = offsets_of(sizes)
     uses = xp.asarray(np.concatenate([kept[:0], *common.values()], dtype=np.int32, casting="same_kind"))
-    counts = backend.to_host(bin_labels(uses, starts, xp.asarray(slot_of_cell)[cells], len(kept), backend))
+    counts = backend.to_host(bin_labels(uses, starts, xp.asarray(slot_of_cell).take(cells), len(kept), backend))
 
     centres = (np.array(np.unravel_index(kept, (BINS,) * axes)) + 0.5) * (2 * LIMIT / BINS) - LIMIT
     radii, binned = np.linalg.norm(centres[1:], axis=0), counts.sum(axis=1)
@@ -97,8 +97,8 @@ def eccentricity_of_rows(
     enough = binned >= (_LEAST_BINNED_USERS if method == "standard" and min_label_users is None else 1)
     weights = shares / np.where(enough, shares.sum(axis=1), np.nan)[:, None]
     values = np.where(enough, weights @ radii, np.nan)
-    distances = xp.hypot(points[:, 1], points[:, 2]) if axes == 3 else xp.abs(points[:, 1])
-    used_distances = backend.to_host(distances[uses])
+    distances = xp.sqrt(sum(points[:, axis] ** 2 for axis in range(1, axes)))
+    sums = [distances.take(uses[first:last]).sum() for first, last in pairwise(starts.tolist())]
     table = pd.DataFrame(
         {
             "label": list(common),
@@ -106,7 +106,7 @@ def eccentricity_of_rows(
             "eccentricity": values,
             # By the delta method, with each bin's count taken as Poisson.
             "eccentricity_se": np.sqrt(((weights * (radii - values[:, None])) ** 2 / counts.clip(1)).sum(axis=1)),
-            "mean_distance": np.array([used_distances[a:b].mean() for a, b in pairwise(starts)]),
+            "mean_distance": backend.to_host(xp.stack(sums)) / sizes if sums else [],
             "covered": binned / sizes,
         }
     )

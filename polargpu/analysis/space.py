@@ -216,8 +216,12 @@ def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
     """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
     if (matrix.backend.cuda and not matrix.backend.cluster) or matrix.shape[1] > _MAX_GRAM_SIDE:
         return "randomized"
-    iterating = 0.05 + 1e-9 * matrix.host.nnz * (6 + 2 * count) * (1.8 + 0.12 * block_width(count, matrix.backend))
-    return "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1]) < iterating else "randomized"
+    iterating = 0.005 * count + 1e-9 * matrix.host.nnz * (6 + 2 * count) * (
+        1.8 + 0.12 * block_width(count, matrix.backend)
+    )
+    return (
+        "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix)) < iterating else "randomized"
+    )
 
 
 def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from polargpu.numerics.scratch import row_spans
 
 # Entries per block. They depend on the matrix alone, so that sums round alike on any number of cores.
 CPU_BLOCKS = 16
-CPU_BLOCK = (1 << 16, 1 << 22)
+CPU_BLOCK = (1 << 19, 1 << 22)
 GPU_BLOCK = 1 << 25
 _SMALLEST_BLOCK = 1 << 10
 
@@ -95,6 +95,9 @@ class RowBlocks:
         self._resident = True
         on_gpu = backend.cuda and not backend.cluster
         self._cut(GPU_BLOCK if on_gpu else int(np.clip(matrix.nnz // CPU_BLOCKS + 1, *CPU_BLOCK)))
+
+    def __len__(self) -> int:
+        return len(self._blocks)
 
     def _cut(self, size: int) -> None:
         matrix, indptr, cluster = self.host, self.host.indptr, self.backend.cluster

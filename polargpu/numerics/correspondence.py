@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from polargpu.backend import Array
+from polargpu.backend import Array, one_blas_thread
 from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.gram import weighted_gram
 from polargpu.numerics.svd import exact_eigenpairs, randomized_eigenpairs
@@ -53,7 +52,7 @@ class Table:
         def times_gram(x: Array) -> Array:
             return scale * self.matrix.run(_gram_times, self.fill, scale * x)[0] + left @ (right.T @ x)
 
-        with threadpool_limits(1, "blas"):  # the blocks already use every core
+        with one_blas_thread():
             if solver == "gram":
                 gram = self.matrix.run(_gram, self.fill)[0] * scale * scale.T + left @ right.T
             else:

@@ -9,7 +9,7 @@ NODES = 64  # per bandwidth
 REACH = 6 * NODES  # the window is cut where it has fallen to 1.5e-8
 CHUNK = 1 << 15  # values that stay in a core's cache
 _GAP = REACH + 3  # points this far apart do not meet
-_MOST_CELLS = 1 << 19
+_WINDOW_CELLS = 1 << 19
 
 
 def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Array, Array]:
@@ -22,7 +22,8 @@ def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Arr
     shift = 64 - n.bit_length()
     bits = min(shift - n.bit_length(), 30)
     # For a small sample, sorting costs less than the window would.
-    width = _MOST_CELLS if n >= _MOST_CELLS // 8 and bits >= 10 else 0
+    width = _WINDOW_CELLS if n >= _WINDOW_CELLS // 8 and bits >= 10 else 0
+    width *= max(1, round((n / 2e6) ** 0.5))  # cells narrow as the bandwidth does
     cells, outside = xp.zeros((rows, width), dtype=np.uint64), xp.ones((rows, n), dtype=bool)
     if width and backend.cuda:
         backend.launch("merge", rows * n, values, rows, n, 1 / cell_sizes, width, bits, shift, cells, outside)

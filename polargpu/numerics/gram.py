@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from polargpu.backend import Array
-from polargpu.numerics.blocks import CPU_BLOCKS, Block, ones
+from polargpu.numerics.blocks import Block, ones
 from polargpu.numerics.ragged import offsets_of
 
 _DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
@@ -84,12 +84,12 @@ def _add_pairs(half: Array, block: Block, batch: list[tuple[int, np.ndarray]], r
         half += tally @ row_weights[[rows[0] for _, rows in batch]]
 
 
-def gram_seconds(degrees: np.ndarray, columns: int) -> float:
+def gram_seconds(degrees: np.ndarray, columns: int, blocks: int) -> float:
     """A rough cost, with the eigenvectors, for choosing a solver on the CPU."""
     counts = np.bincount(degrees)
     sizes = np.arange(len(counts))
     per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 1.0 * sizes**2)
-    return 1e-9 * float(counts @ per_row + 5 * CPU_BLOCKS * columns**2 + 0.1 * columns**3)
+    return 1e-9 * float(counts @ per_row + 5 * blocks * columns**2 + 0.1 * columns**3)
 
 
 @lru_cache(maxsize=64)

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
-from polargpu.backend import Array, Backend
+from polargpu.backend import Array, Backend, one_blas_thread
 from polargpu.numerics.blocks import Block, RowBlocks
 
 GAMMA = 0.5
@@ -129,7 +128,7 @@ def place(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best rows, given the other side, and the covariances of their positions."""
     start = _starting_rows(matrix.host, others) if start is None else start
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         rows, covariances, *_ = matrix.run(_settle, others, prior, 1e-7, True, per_row=start, stacked=2)
     return rows, covariances
 
@@ -149,7 +148,7 @@ def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend) -
     while matrix.shape[0] // (8 * strides[0]) >= _FIRST_USERS:
         strides.insert(0, 8 * strides[0])
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for stride in strides:
             blocks = RowBlocks(matrix[::stride], backend, binary=True) if stride > 1 else whole
             users, members, hessians, objective, passes = _search(blocks, members, stride, history)

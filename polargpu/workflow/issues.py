@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from polargpu.analysis.directions import SCORES, find_direction, fit_axes, paper_options
 from polargpu.analysis.space import Space
-from polargpu.backend import thread_stream
+from polargpu.backend import one_blas_thread, thread_stream
 from polargpu.errors import InputError
 from polargpu.numerics import logistic
 from polargpu.text.groups import Groups
@@ -42,7 +41,7 @@ def fit_issues(job: Job, space: Space, groups: Mapping[str, Groups]) -> tuple[pd
     rows, axis_rows, library = [], [], logistic.library(job.backend)
     with (
         job.journal.stage("directions", "cuda" if library == "cuml" else "cpu", library) as stage,
-        threadpool_limits(1, "blas"),
+        one_blas_thread(),
     ):
         fits = thread_stream(fit, groups, threads=int(library == "cuml"))
         for done, (name, fitted) in enumerate(zip(groups, fits, strict=True), 1):
