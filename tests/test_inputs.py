@@ -106,6 +106,11 @@ def test_case_joins_ids_unless_exact(tmp_path):
     assert follows_of(tmp_path, text, exact=True).graph.matrix.shape == (2, 2)
 
 
+def test_both_encodings_of_an_accent_are_one_id(tmp_path):
+    text = "a,b\nJos\u00e9,m\nJose\u0301,n\nJose,n\n"
+    assert follows_of(tmp_path, text).graph.matrix.toarray().tolist() == [[0, 1], [1, 1]]
+
+
 def test_weights_add_up(tmp_path, reader):
     follows = follows_of(tmp_path, "a,b,n\nx,m,2\nx,m,0.5\ny,m,0\n", device=reader, weight="n")
     assert follows.graph.matrix.toarray().tolist() == [[2.5]]

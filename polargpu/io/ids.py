@@ -55,8 +55,8 @@ def as_integers(ids: Any) -> Any:
 
 
 def keys(ids: pa.Array, exact: bool) -> pa.Array:
-    """What is compared when trimmed ids are matched."""
-    return ids if exact else pc.utf8_lower(pc.utf8_ltrim(ids, "@"))
+    """What is compared when trimmed ids are matched. An accented letter has two encodings, which look the same."""
+    return ids if exact else pc.utf8_normalize(pc.utf8_lower(pc.utf8_ltrim(ids, "@")), "NFD")
 
 
 def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, int]:
