@@ -51,6 +51,14 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+def in_background(function: Callable[..., R], *arguments: Any) -> Future[R]:
+    """Starts the call on a thread of its own."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait=False)
+    return future
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, using every core."""
     items = list(items)

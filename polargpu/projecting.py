@@ -13,6 +13,7 @@ from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.graph import Graph, as_graph
 from polargpu.io.ids import lookup
+from polargpu.io.profiles import SCALE
 from polargpu.io.tables import Source
 from polargpu.store import Results, write_table
 from polargpu.stored import kept_directions, network_results, stored_space
@@ -54,7 +55,7 @@ def project(
 
     table = along(positions, kept_directions(results)[positions.columns])
     if "survey_map" in results.tables:
-        table = table.join(SurveyMap(results.survey_map.set_index("scale")).apply(positions).add_prefix("survey_"))
+        table = table.join(SurveyMap(results.survey_map.set_index("scale")).apply(positions).add_prefix(SCALE))
     table = table.assign(**_coverage(graph, rows >= 0, accounts))
     if out is not None:
         partial = Path(out).with_name(f".partial-{Path(out).name}")

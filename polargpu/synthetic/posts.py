@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import expit
 
+from polargpu.io.times import DAY
 from polargpu.synthetic.bios import draw_filler
 
 _BLOCK_POSTS = 100_000
 _FIRST_SECOND = 1_577_836_800  # 2020-01-01
-_DAY = 86_400
 
 
 def draw_posts(
@@ -22,14 +22,14 @@ def draw_posts(
     for first in range(0, count, _BLOCK_POSTS):
         size = min(_BLOCK_POSTS, count - first)
         author = rng.choice(len(authors), size, p=activity / activity.sum())
-        seconds = np.sort(rng.integers(first * days * _DAY // count, (first + size) * days * _DAY // count, size))
+        seconds = np.sort(rng.integers(first * days * DAY // count, (first + size) * days * DAY // count, size))
         parts = [draw_filler(rng, size, 18, vocabulary)]
         for chance in (0.4, 0.15, 0.05):
             kind = rng.choice(4, size, p=[0.25, 0.25, 0.35, 0.15])
             kind = np.where(kind < 2, rng.random(size) < expit(2 * places[author]), kind)
             rank = ((count / 100 + 10) ** rng.random(size)).astype(int)
             # Half of the tags belong to the fortnight in which they appear.
-            number = np.where(kind == 3, author, np.where(rank % 2, rank, rank + 10**6 * (seconds // (14 * _DAY))))
+            number = np.where(kind == 3, author, np.where(rank % 2, rank, rank + 10**6 * (seconds // (14 * DAY))))
             stem = pa.array([" #Left", " #Right", " #topic", " #seat"]).take(kind)
             tag = pc.binary_join_element_wise(stem, pa.array(number).cast(pa.string()), "")
             parts.append(pc.if_else(rng.random(size) < chance, tag, ""))

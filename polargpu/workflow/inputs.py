@@ -1,6 +1,5 @@
 """Reads a study's tables, joins them by id, and draws the sample."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 from polargpu.analysis.sample import Sample, select_sample
 from polargpu.analysis.space import require_dimensions, require_solver
 from polargpu.analysis.survey import require_enough_parties
+from polargpu.backend import in_background
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.ids import lookup
@@ -74,11 +74,8 @@ def _read_network(job: Job) -> Network:
         job.journal,
         job.small.get("members"),
     )
-    meanwhile = ThreadPoolExecutor(1)
-    profiles = (
-        meanwhile.submit(_profiles, replace(job, journal=(notes := Journal())), "users") if "users" in sources else None
-    )
-    meanwhile.shutdown(wait=False)
+    notes = Journal()
+    profiles = in_background(_profiles, replace(job, journal=notes), "users") if "users" in sources else None
     memory, scratch = study.memory_gb and study.memory_gb * 1e9, str(job.cache.folder.parent) if job.cache else None
     with journal.stage("read follows") as stage:
         follows = read_follows(sources["follows"], study.exact_ids, backend, memory, scratch)

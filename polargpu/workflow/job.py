@@ -1,14 +1,14 @@
 """What every part of a run needs: the study, its files, the device, the journal and the cache."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from polargpu.backend import Backend, thread_map
+from polargpu.backend import Backend, in_background, thread_map
 from polargpu.cache import Cache, code_fingerprint, file_digest, key_of
 from polargpu.errors import InputError
 from polargpu.io.tables import Source
@@ -23,10 +23,9 @@ class InputFiles:
     """Hashes the input files in the background."""
 
     def __init__(self, sources: dict[str, Source]) -> None:
-        self._sources, pool = sources, ThreadPoolExecutor(1)
+        self._sources = sources
         self._stamps = {path: _stamp(path) for source in sources.values() for path in source.paths}
-        self._digests: Future[list[str]] = pool.submit(thread_map, file_digest, self._stamps)
-        pool.shutdown(wait=False)
+        self._digests: Future[list[str]] = in_background(thread_map, file_digest, self._stamps)
 
     def describe(self, name: str) -> list[dict[str, Any]]:
         digests = dict(zip(self._stamps, self._digests.result(), strict=True))
@@ -51,7 +50,7 @@ class Job:
     sources: dict[str, Source]
     backend: Backend
     journal: Journal
-    small: Tables = field(default_factory=dict)  # the members and regions
+    small: Tables = field(default_factory=dict)  # the members, regions and survey
     files: InputFiles | None = None  # these two only while a run holds a results folder
     cache: Cache | None = None
     keys: dict[str, str] = field(default_factory=dict)  # of the stages that went through the cache

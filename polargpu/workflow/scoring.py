@@ -1,13 +1,13 @@
 """Where a study's sentiment comes from, which bios need it, and saving it as it goes."""
 
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from polargpu.backend import choose_for_torch
+from polargpu.backend import choose_for_torch, in_background
 from polargpu.cache import key_of
 from polargpu.text.groups import UNSCORED, Mentions, rows_to_score, uses_sentiment
 from polargpu.text.sentiment import Scorer, class_stars, model_fingerprint, score_on_worker, slabs
@@ -36,10 +36,7 @@ class Sentiment:
 
     @cached_property
     def _loading(self) -> Future[Scorer]:
-        pool = ThreadPoolExecutor(1)
-        loading = pool.submit(Scorer, self.study.sentiment_model, self.device)
-        pool.shutdown(wait=False)
-        return loading
+        return in_background(Scorer, self.study.sentiment_model, self.device)
 
     def warm_up(self, job: Job) -> None:
         """On a GPU, loading the model takes as long as reading the files, so the two go together."""
