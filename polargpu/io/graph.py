@@ -67,7 +67,7 @@ def edge_matrix(
     packed: Any = np.uint32 if (shape[0] + 1) << bits <= 1 << 32 else np.uint64
     edges = users.astype(packed)
     edges <<= bits
-    edges |= members.astype(packed)
+    np.bitwise_or(edges, members, out=edges, dtype=packed, casting="unsafe")
     edges.sort()
     edges = without_repeats(edges)
     index = np.int32 if len(edges) < 1 << 31 else np.int64

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.io.tables import first_true
-from polargpu.numerics.factorize import factorize
-from polargpu.numerics.ragged import without_repeats
+from polargpu.numerics.factorize import RUN, factorize, sorted_with_order
 
 _FROM_A_FLOAT = r"^(?:\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+|\d+\.0)$"
 
@@ -31,27 +31,69 @@ class Coded:
 def encode(column: pa.ChunkedArray) -> Coded:
     """Each distinct spelling gets a code."""
     column = as_integers(column)
-    if column.type == pa.int64() and not column.null_count and (pc.min(column).as_py() or 0) > 0:
+    if column.type == pa.int64() and not column.null_count:
         codes, distinct = factorize(column.to_numpy())
         return Coded(codes, pa.array(distinct))
-    coded = column.unify_dictionaries() if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
-    if not coded.num_chunks:
-        return Coded(np.zeros(0, dtype=np.int32), pa.array([], pa.large_string()))
-    codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in coded.chunks])
-    return Coded(codes, coded.chunks[-1].dictionary.cast(pa.large_string()))
+    return encode_after(pa.array([], pa.large_string()), column)
+
+
+def encode_after(known: pa.Array, column: pa.ChunkedArray) -> Coded:
+    """The distinct spellings in `known` keep their places, and the column's new ones follow them."""
+    if pa.types.is_dictionary(column.type):
+        chunks = column.chunks
+        words = encode_after(known, pa.chunked_array([chunk.dictionary for chunk in chunks], column.type.value_type))
+        recodes = np.split(words.codes, np.cumsum([len(chunk.dictionary) for chunk in chunks]))
+        recoded = [pa.array(recode).take(chunk.indices) for chunk, recode in zip(chunks, recodes, strict=False)]
+        return Coded(filled(pa.chunked_array(recoded, pa.int32())), words.ids)
+    coded = pc.dictionary_encode(pa.chunked_array([known, *column.cast(known.type).chunks]))
+    codes = filled(pa.chunked_array([chunk.indices for chunk in coded.chunks], pa.int32())[len(known) :])
+    return Coded(codes, coded.chunks[-1].dictionary if coded.num_chunks else known)
+
+
+def filled(integers: pa.ChunkedArray) -> np.ndarray:
+    """A writable copy, with -1 for a null."""
+    empty = np.zeros(0, integers.type.to_pandas_dtype())
+    return np.concatenate([empty, *(chunk.to_numpy() for chunk in integers.fill_null(-1).chunks)])
 
 
 def as_integers(ids: Any) -> Any:
-    """Integers, where they spell the very same ids, since they hash and sort several times faster than text."""
+    """Integers from 0 up, where they spell the very same ids, since they sort several times faster than text.
+
+    An empty text becomes a null. Anything else becomes text.
+    """
+    if pa.types.is_integer(ids.type):
+        low, high = (end or 0 for end in pc.min_max(ids).as_py().values())
+        return ids.cast(pa.int64() if low >= 0 and high < 1 << 63 else pa.large_string())
     if not (pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type)):
+        return ids.cast(pa.large_string())
+    if not all(text.isdigit() for text in ids.slice(0, 10).to_pylist() if text):
         return ids
+    written = pc.if_else(pc.equal(ids, ""), None, ids) if pc.min(pc.binary_length(ids)).as_py() == 0 else ids
     try:
-        ids.slice(0, 10).cast(pa.int64())
-        integers = ids.cast(pa.int64())
+        integers = written.cast(pa.int64())
     except pa.ArrowInvalid:
         return ids
-    padded = any(pc.any(pc.starts_with(ids, start)).as_py() for start in "0+") or (pc.min(integers).as_py() or 0) < 1
-    return ids if padded else integers
+    # Only what starts with a zero or a sign can be spelled in another way than its integer.
+    if all(_lowest_initial(chunk) >= ord("1") for chunk in getattr(ids, "chunks", [ids])):
+        return integers
+    respelled = pc.any(pc.not_equal(integers.cast(ids.type), ids)).as_py()
+    return ids if respelled or (pc.min(integers).as_py() or 0) < 0 else integers
+
+
+def _lowest_initial(texts: pa.Array) -> int:
+    """From the buffers, which takes a tenth of the time of Arrow's `starts_with`."""
+    if not len(texts) or not texts.buffers()[2]:
+        return 255
+    _, offsets, characters = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64, texts.offset + len(texts))
+    return int(np.frombuffer(characters, np.uint8).take(starts[texts.offset :], mode="clip").min())
+
+
+def as_text(ids: pa.Array) -> pa.Array | pa.ChunkedArray:
+    if ids.type == pa.large_string():
+        return ids
+    parts = thread_map(lambda first: ids.slice(first, RUN).cast(pa.large_string()), range(0, len(ids), RUN))
+    return pa.chunked_array(parts, pa.large_string())
 
 
 def keys(ids: pa.Array, exact: bool) -> pa.Array:
@@ -66,9 +108,12 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
     """
     recode = np.full(len(raw.ids) + 1, -1, dtype=np.int32)  # the last entry keeps -1 as it is
     if (numbers := as_integers(raw.ids)).type == pa.int64():
-        order = np.argsort(numbers.to_numpy(), kind="stable")
+        values = numbers.fill_null(-1).to_numpy()
+        if not numbers.null_count and (values[1:] > values[:-1]).all():
+            return Coded(raw.codes, numbers), 0
+        values, order = (part[numbers.null_count :] for part in sorted_with_order(values))
         recode[order] = np.arange(len(order))
-        return Coded(recode[raw.codes], numbers.take(order)), 0
+        return Coded(recode[raw.codes], pa.array(values)), 0
 
     spellings = pc.utf8_trim_whitespace(raw.ids)
     if (damaged := first_true(pc.match_substring_regex(spellings, _FROM_A_FLOAT))) is not None:
@@ -91,19 +136,6 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
     return Coded(recode[raw.codes], spellings.filter(firsts)), joined
 
 
-def union(lists: list[pa.Array], exact: bool) -> tuple[pa.Array, int]:
-    """The ids of several tidy lists as one, and how many spellings were joined. Holds two lists at a time."""
-    merged, joined = lists[0], 0
-    for ids in lists[1:]:
-        if merged.type == ids.type == pa.int64():
-            merged = pa.array(without_repeats(np.sort(np.concatenate([merged, ids]), kind="stable")))
-        else:
-            both = pa.concat_arrays([part.cast(pa.large_string()) for part in (merged, ids)])
-            coded, more = tidy(Coded(np.zeros(0, dtype=np.int32), both), exact, str)
-            merged, joined = coded.ids, joined + more
-    return merged, joined
-
-
 def _changes(values: pa.Array) -> np.ndarray:
     changes = np.ones(len(values), dtype=bool)
     changes[1:] = pc.not_equal(values[1:], values[:-1]).to_numpy(zero_copy_only=False)
@@ -113,7 +145,7 @@ def _changes(values: pa.Array) -> np.ndarray:
 def lookup(ids: pa.Array, table: pa.Array, exact: bool) -> np.ndarray:
     """The position of each id in `table`, or -1."""
     pair = [as_integers(side) for side in (ids, table)]
-    if not all(pa.types.is_integer(side.type) for side in pair):
+    if not all(side.type == pa.int64() and not side.null_count for side in pair):
         pair = [keys(side.cast(pa.large_string()), exact) for side in (ids, table)]
     elif len(table) and (np.diff(known := pair[1].to_numpy()) > 0).all():  # as `tidy` leaves them
         places = known.searchsorted(sought := pair[0].to_numpy()).clip(max=len(known) - 1)

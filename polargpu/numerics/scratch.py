@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array
 
 from polargpu.numerics.ragged import offsets_of
@@ -28,11 +27,6 @@ def spill(values: np.ndarray, folder: str | None) -> np.ndarray:
         file.write(np.ascontiguousarray(values).data)
         file.flush()
         return np.memmap(file, values.dtype, "r+")
-
-
-def spill_ids(ids: pa.Array, folder: str | None) -> pa.Array:
-    buffers = [part and pa.py_buffer(spill(np.frombuffer(part, np.uint8), folder).data) for part in ids.buffers()]
-    return pa.Array.from_buffers(ids.type, len(ids), buffers, offset=ids.offset)
 
 
 def stack_rows(parts: Iterable[csr_array], columns: int, most_entries: int, folder: str | None) -> csr_array:
