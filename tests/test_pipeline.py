@@ -57,7 +57,7 @@ def test_record(demo):
     assert record["settings"]["sample"]["min_follows"] == 3
     digest = hashlib.sha256((planted.study.parent / "members.csv").read_bytes()).hexdigest()
     assert record["inputs"]["members"][0]["sha256"] == digest
-    assert {(stage["stage"], stage["library"]) for stage in record["stages"]} >= {("directions", "scikit-learn")}
+    assert {(stage["stage"], stage["library"]) for stage in record["stages"]} >= {("directions", "numpy")}
 
 
 def test_stages_called_one_by_one_give_the_runs_answer(study, clean):

@@ -1,7 +1,7 @@
 """The edge list, from files to a matrix. cuDF reads and encodes it where it is installed.
 
-Runs of edges are sorted by user, and then each range of users is gathered from all runs. So no step but the
-hashing of text ids works on more than a core's cache holds.
+Runs of edges are sorted by user, and then each range of users is gathered from all runs. So no step works on
+much more than a core's cache holds.
 """
 
 import os
@@ -24,6 +24,7 @@ from polargpu.io import ids, tables
 from polargpu.io.cudf_edges import encode_with_cudf
 from polargpu.io.graph import Graph, edge_matrix, require_size
 from polargpu.io.numbers import numbers
+from polargpu.io.spellings import NONE, encode_after, filled
 from polargpu.numerics.factorize import RUN, by_range, sorted_with_order
 from polargpu.numerics.scratch import spill, stack_rows
 
@@ -57,7 +58,7 @@ class _Edges:
 
     def __init__(self, memory: float, scratch: str | None) -> None:
         self.pieces: list[_Piece] = []
-        self.spellings = dict.fromkeys(["source", "target"], pa.array([], pa.large_string()))
+        self.spellings = dict.fromkeys(["source", "target"], NONE)
         self.folder: str | None = None
         self.most = int(memory // _BYTES_PER_EDGE) or 1  # edges in the works at once
         self._room, self._scratch = memory / 4, scratch or tempfile.gettempdir()
@@ -71,7 +72,7 @@ class _Edges:
                 self.spellings[end] = coded[end].ids
                 return coded[end].codes
             column = rows.columns.pop(end)
-            return ids.filled(column) if numbered and end == "source" else self._codes(end, column)
+            return filled(column) if numbered and end == "source" else self._codes(end, column)
 
         source, target = thread_map(encode, self.spellings)
         require_size((0, len(self.spellings["target"])), rows.source.where)
@@ -86,9 +87,8 @@ class _Edges:
         return len(self.spellings["source"])
 
     def _codes(self, end: str, column: pa.ChunkedArray) -> np.ndarray:
-        coded = ids.encode_after(self.spellings[end], column)
-        self.spellings[end] = coded.ids
-        return coded.codes
+        codes, self.spellings[end] = encode_after(self.spellings[end], column)
+        return codes
 
     def code_all_or_none(self) -> bool:
         """Whether the users have codes. One text id takes the place of numbers for all."""
@@ -194,7 +194,7 @@ def _sort_run(
     """Replaces part of a piece by its whole edges, sorted by user. Also counts rows as `Follows` does."""
     run = [np.asarray(column[span]) for column in (piece.source, piece.target, piece.weights) if column is not None]
     columns = [users.codes.take(run[0]) if users else run[0], *run[1:]]
-    filled, weightless = len(run[0]), 0
+    rows, weightless = len(run[0]), 0
     has_user, has_member = columns[0] >= 0, run[1] >= 0
     if (members.codes[:-1] < 0).any():
         has_member = members.codes.take(run[1]) >= 0
@@ -205,13 +205,13 @@ def _sort_run(
             raise InputError(f"{place}: the weight is missing. Fill it in.")
         weightless = int(np.count_nonzero(run[2] == 0))
     if not whole.all():
-        filled = int(np.count_nonzero(has_user | has_member))
+        rows = int(np.count_nonzero(has_user | has_member))
         columns = [column[whole] for column in columns]
     keys, order = sorted_with_order(columns[0])
     run = [column[: len(keys)] for column in run]
     for column, values in zip(run, [keys, *(column.take(order) for column in columns[1:])], strict=True):
         column[:] = values
-    return run, (filled, filled - len(keys), weightless)
+    return run, (rows, rows - len(keys), weightless)
 
 
 def _block(

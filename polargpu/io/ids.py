@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
+from polargpu.io.spellings import NONE, encode_after, text_buffers
 from polargpu.io.tables import first_true
 from polargpu.numerics.factorize import RUN, factorize, sorted_with_order
 
@@ -34,26 +35,7 @@ def encode(column: pa.ChunkedArray) -> Coded:
     if column.type == pa.int64() and not column.null_count:
         codes, distinct = factorize(column.to_numpy())
         return Coded(codes, pa.array(distinct))
-    return encode_after(pa.array([], pa.large_string()), column)
-
-
-def encode_after(known: pa.Array, column: pa.ChunkedArray) -> Coded:
-    """The distinct spellings in `known` keep their places, and the column's new ones follow them."""
-    if pa.types.is_dictionary(column.type):
-        chunks = column.chunks
-        words = encode_after(known, pa.chunked_array([chunk.dictionary for chunk in chunks], column.type.value_type))
-        recodes = np.split(words.codes, np.cumsum([len(chunk.dictionary) for chunk in chunks]))
-        recoded = [pa.array(recode).take(chunk.indices) for chunk, recode in zip(chunks, recodes, strict=False)]
-        return Coded(filled(pa.chunked_array(recoded, pa.int32())), words.ids)
-    coded = pc.dictionary_encode(pa.chunked_array([known, *column.cast(known.type).chunks]))
-    codes = filled(pa.chunked_array([chunk.indices for chunk in coded.chunks], pa.int32())[len(known) :])
-    return Coded(codes, coded.chunks[-1].dictionary if coded.num_chunks else known)
-
-
-def filled(integers: pa.ChunkedArray) -> np.ndarray:
-    """A writable copy, with -1 for a null."""
-    empty = np.zeros(0, integers.type.to_pandas_dtype())
-    return np.concatenate([empty, *(chunk.to_numpy() for chunk in integers.fill_null(-1).chunks)])
+    return Coded(*encode_after(NONE, column))
 
 
 def as_integers(ids: Any) -> Any:
@@ -74,7 +56,7 @@ def as_integers(ids: Any) -> Any:
     except pa.ArrowInvalid:
         return ids
     # Only what starts with a zero or a sign can be spelled in another way than its integer.
-    if all(_lowest_initial(chunk) >= ord("1") for chunk in getattr(ids, "chunks", [ids])):
+    if all(_lowest_initial(chunk) >= ord("1") for chunk in getattr(ids, "chunks", [ids]) if len(chunk)):
         return integers
     respelled = pc.any(pc.not_equal(integers.cast(ids.type), ids)).as_py()
     return ids if respelled or (pc.min(integers).as_py() or 0) < 0 else integers
@@ -82,11 +64,8 @@ def as_integers(ids: Any) -> Any:
 
 def _lowest_initial(texts: pa.Array) -> int:
     """From the buffers, which takes a tenth of the time of Arrow's `starts_with`."""
-    if not len(texts) or not texts.buffers()[2]:
-        return 255
-    _, offsets, characters = texts.buffers()
-    starts = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64, texts.offset + len(texts))
-    return int(np.frombuffer(characters, np.uint8).take(starts[texts.offset :], mode="clip").min())
+    offsets, characters = text_buffers(texts)
+    return int(characters.take(offsets[:-1], mode="clip").min())
 
 
 def as_text(ids: pa.Array) -> pa.Array | pa.ChunkedArray:

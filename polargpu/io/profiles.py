@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.backend import thread_map, thread_stream
 from polargpu.errors import InputError
 from polargpu.io import ids, tables
 from polargpu.io.numbers import MISSING, numbers
+from polargpu.io.spellings import NONE
 
 SCALE = "survey_"  # starts the role of each of a survey's columns
+_PART_ROWS = 1 << 17
 _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "benchmark": {},
     "value": {},
@@ -30,9 +34,39 @@ _VOTEVIEW_PARTIES = {"100": "D", "200": "R", "328": "I"}
 
 @dataclass(frozen=True)
 class Profiles:
-    frame: pd.DataFrame  # indexed by id, with one column per role that the files have
+    """Bios are large, so the rows stay in the files' order until it is known which are wanted."""
+
+    table: pd.DataFrame  # one column per role that the files have
+    ids: pa.Array  # sorted
+    rows: np.ndarray  # for each id, its row of `table`
     blank_ids: int
     superseded: int
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Indexed by id."""
+        return take_rows(self.table, self.rows, pd.Index(ids.as_text(self.ids), dtype="str", name="id"))
+
+
+def take_rows(table: pd.DataFrame, rows: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    """Row -1 gives missing numbers and empty text."""
+    parts = [pa.array(part, mask=part < 0) for part in np.array_split(rows, 1 + len(rows) // _PART_ROWS)]
+
+    def taken(column: pd.Series) -> Any:
+        if column.dtype != "str":
+            return pd.api.extensions.take(column.to_numpy(), rows, allow_fill=True)
+        texts = pa.array(column)
+        return pd.array(pa.chunked_array(thread_map(lambda part: texts.take(part).fill_null(""), parts)), dtype="str")
+
+    return pd.DataFrame({role: taken(column) for role, column in table.items()}, index, copy=False)
+
+
+def _trimmed(rows: tables.Rows, role: str) -> Any:
+    """Takes the column out of `rows`, and lets go of each chunk once it is done."""
+    chunks = rows.text(role).chunks[::-1]
+    del rows.columns[role]
+    trimmed = thread_stream(pc.utf8_trim_whitespace, (chunks.pop() for _ in range(len(chunks))))
+    return pd.array(pa.concat_arrays([NONE, *trimmed]), dtype="str")
 
 
 def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False) -> Profiles:
@@ -44,8 +78,8 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     columns = {
         role: numbers(rows, role, **_NUMBER_ROLES.get(role, {}))
         if role in _NUMBER_ROLES or role.startswith(SCALE)
-        else pd.array(pc.utf8_trim_whitespace(rows.text(role)), dtype="str")
-        for role in rows.columns
+        else _trimmed(rows, role)
+        for role in list(rows.columns)
         if role != "id"
     }
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(coded.codes)), copy=False)
@@ -63,9 +97,9 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         congress = frame.pop("congress").fillna(0).to_numpy()[named]
         named = named[congress == pd.Series(congress).groupby(coded.codes[named]).transform("max")]
         last_wins = True
-    last = np.zeros(len(coded.ids), dtype=np.int64)
-    np.maximum.at(last, coded.codes[named], named)
-    earlier = named[last[coded.codes[named]] != named]
+    last, codes = np.zeros(len(coded.ids), dtype=np.int64), coded.codes[named]
+    np.maximum.at(last, codes, named)
+    earlier = named[last[codes] != named] if len(named) > len(last) else named[:0]
     later = last[coded.codes[earlier]]
     before, after = (frame.iloc[which].reset_index(drop=True) for which in (earlier, later))
     differ = (before.ne(after) & (before.notna() | after.notna())).any(axis=1).to_numpy()
@@ -79,7 +113,9 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         )
     unnamed = frame[coded.codes < 0]
     return Profiles(
-        frame.take(last).set_axis(pd.Index(coded.names, dtype="str", name="id")),
+        frame,
+        coded.ids,
+        last,
         blank_ids=int((unnamed.notna() & unnamed.ne("")).any(axis=1).sum()),
         superseded=int(differ.sum()),
     )

@@ -1,8 +1,5 @@
 """Logistic regression (L2, C = 1, free intercept) and the uncertainty of what it finds."""
 
-import threading
-from typing import Any
-
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
@@ -10,13 +7,12 @@ from scipy.special import expit, logit
 from polargpu.backend import Backend
 
 _Z = 1.959963984540054  # two-sided 95%
-_FITTING = threading.Lock()  # scikit-learn changes the warning filters, which all threads share
 _CONE_DRAWS = 20_000
 _MAX_NEWTON_STEPS = 50
 
 
 def library(backend: Backend) -> str:
-    return "cuml" if backend.rapids("cuml") else "scikit-learn"
+    return "cuml" if backend.rapids("cuml") else "numpy"
 
 
 def class_weights(y: np.ndarray, balanced: bool) -> np.ndarray:
@@ -35,23 +31,19 @@ def stratified_folds(classes: np.ndarray, count: int, rng: np.random.Generator) 
 
 
 def fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend) -> np.ndarray:
-    """The coefficients, then the intercept. C = 1 is the default of both libraries."""
-    model: Any
+    """The coefficients, then the intercept. C = 1 is cuML's default."""
+    start = np.zeros(x.shape[1] + 1)
     if cuml := backend.rapids("cuml"):
         model = cuml.LogisticRegression(tol=1e-10, max_iter=10_000, output_type="numpy")
-    else:
-        from sklearn.linear_model import LogisticRegression
-
-        model = LogisticRegression(solver="newton-cholesky", tol=1e-6)
-    with _FITTING:
         model.fit(x, y.astype(np.float64), sample_weight=weights)
-    return settle(np.append(model.coef_, model.intercept_), x, y, weights)
+        start = np.append(model.coef_, model.intercept_)
+    return settle(start, x, y, weights)
 
 
 def settle(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Newton steps from a nearby solution until the gradient vanishes.
+    """Newton steps until the gradient vanishes.
 
-    cuML does not report convergence, so this checks it, and brings both libraries to the same digits.
+    cuML does not report convergence, so this checks it, and brings it to the same digits as the CPU.
     """
     design, solution = _design(x), start
     loss = _loss(solution, design, y, weights)

@@ -12,7 +12,11 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 def row_positions(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the values of the chosen rows lie, and the offsets of those rows once gathered."""
     starts = offsets[rows]
-    lengths = offsets[1:][rows] - starts
+    return span_positions(starts, offsets[1:][rows] - starts)
+
+
+def span_positions(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for rows given by where they start and how long they are."""
     taken = offsets_of(lengths)
     positions = np.repeat(starts - taken[:-1], lengths)
     positions += np.arange(len(positions))

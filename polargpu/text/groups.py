@@ -57,7 +57,7 @@ def form_groups(issue: Issue, mentions: tuple[np.ndarray, np.ndarray], stars: np
         for side, rows in zip(issue.sides, mentions, strict=True)
     )
     only_negative, only_positive = (
-        negative[~np.isin(negative, positive)],
-        positive[~np.isin(positive, negative)],
+        negative[~np.isin(negative, positive, kind="table")],
+        positive[~np.isin(positive, negative, kind="table")],
     )
     return Groups(only_negative, only_positive, both=len(negative) - len(only_negative))

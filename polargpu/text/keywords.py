@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pyarrow.compute as pc
 
+from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.numerics.ragged import offsets_of, without_repeats
 from polargpu.text.tokens import Tokens, tokenize
@@ -31,16 +32,22 @@ def find_terms(tokens: Tokens, term_lists: Sequence[Sequence[str]]) -> list[np.n
     known = pc.index_in(tokens.vocabulary, value_set=phrases.vocabulary).fill_null(-1).to_numpy()
     opens = np.zeros(len(phrases.vocabulary) + 1, dtype=bool)
     opens[phrases.ids[phrases.offsets[:-1]]] = True
-    starts = np.flatnonzero(opens[known][tokens.ids])
-    rows = np.searchsorted(tokens.offsets, starts, side="right") - 1
+    opening = opens[known]
+
+    def search(part: tuple[int, Tokens]) -> tuple[np.ndarray, np.ndarray]:
+        first, texts = part
+        starts = np.flatnonzero(opening.take(texts.ids))
+        return starts + tokens.offsets[first], np.searchsorted(texts.offsets, starts, side="right") + (first - 1)
+
+    starts, rows = map(np.concatenate, zip(*thread_map(search, tokens.parts()), strict=True))
     first_words = known[tokens.ids[starts]].astype(np.min_scalar_type(len(opens)))
     by_word = np.argsort(first_words, kind="stable")
     bounds = offsets_of(np.bincount(first_words, minlength=len(opens)))
 
     def rows_with(phrase: np.ndarray) -> np.ndarray:
         hits = by_word[bounds[phrase[0]] : bounds[phrase[0] + 1]]
-        hits = hits[starts[hits] + len(phrase) <= tokens.offsets[rows[hits] + 1]]
         for step, word in enumerate(phrase[1:], start=1):
+            hits = hits[starts[hits] + step < tokens.offsets[rows[hits] + 1]]
             hits = hits[known[tokens.ids[starts[hits] + step]] == word]
         return rows[hits]
 

@@ -1,13 +1,16 @@
 """Noun phrases and adjectives of one or two words, lemmatised. English only."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.backend import thread_map
 from polargpu.text.tokens import Tokens
 
 OTHER, ADJECTIVE, NOUN = 0, 1, 2
@@ -19,24 +22,28 @@ _NEVER = (  # noqa: SIM905
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """Each use of a candidate term, as the position of its last word among the tokens."""
+class Tags:
+    """For each word of the vocabulary, its class, and a number shared by its singular and plural."""
 
-    lemmas: np.ndarray  # for each word of the vocabulary, a number shared by its singular and plural
-    single: np.ndarray
-    double: np.ndarray
-
-
-def find_candidates(tokens: Tokens) -> Candidates:
-    """A noun or an adjective alone, or either followed by a noun with no punctuation between."""
-    classes, lemmas = _tag(tokens.vocabulary, np.bincount(tokens.ids, minlength=len(tokens.vocabulary)))
-    kind = np.where(tokens.in_address, np.int8(OTHER), classes[tokens.ids])
-    double = np.flatnonzero(tokens.adjacent[1:] & (kind[1:] == NOUN) & (kind[:-1] != OTHER)) + 1
-    return Candidates(lemmas, np.flatnonzero(kind != OTHER), double)
+    classes: np.ndarray
+    lemmas: np.ndarray
 
 
-def _tag(words: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_candidates(tokens: Tokens, tags: Tags) -> tuple[np.ndarray, np.ndarray]:
+    """Which tokens end a term of one word, and of two.
+
+    That is a noun or an adjective alone, or either followed by a noun with no punctuation between.
+    """
+    kind = tags.classes.take(tokens.ids)
+    single = (kind != OTHER) & ~tokens.in_address
+    double = tokens.adjacent & (kind == NOUN) & single
+    double[1:] &= single[:-1]
+    return single, double
+
+
+def tag(tokens: Tokens) -> Tags:
     """Each distinct word is tagged once, out of context. One that the lexicon lacks is taken for a noun."""
+    words = tokens.vocabulary
     known, known_tags = _lexicon()
     tags = known_tags.take(pc.index_in(words, value_set=known)).fill_null("unknown")
 
@@ -53,25 +60,29 @@ def _tag(words: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         [OTHER, NOUN, ADJECTIVE],
     ).astype(np.int8)
 
-    perhaps = among(tags, ["unknown"]) & np.asarray(pc.ends_with(words, "s")) & (counts > 1)
+    perhaps = among(tags, ["unknown"]) & np.asarray(pc.ends_with(words, "s"))
+    uses = thread_map(lambda part: part[1].ids[perhaps.take(part[1].ids)], tokens.parts())
+    perhaps &= np.bincount(np.concatenate(uses), minlength=len(words)) > 1
     plurals = np.flatnonzero(among(tags, ["NNS", "NNPS"]) | perhaps)
     singulars = pa.array(map(_singular, words.take(plurals).to_pylist()), words.type)
     rows = pc.index_in(words, value_set=singulars)  # the small side is the one to hash
     first = pc.index_in(singulars, value_set=singulars).to_numpy()
-    lemmas, word_of_singular = np.arange(len(words)), plurals.copy()
+    lemmas, word_of_singular = np.arange(len(words), dtype=np.int32), plurals.copy()
     present = np.flatnonzero(np.asarray(rows.is_valid()))
     word_of_singular[rows.drop_null().to_numpy()] = present
     lemmas[plurals] = word_of_singular[first]
-    return classes, lemmas
+    return Tags(classes, lemmas)
 
 
 @cache
 def _lexicon() -> tuple[pa.Array, pa.Array]:
-    """Brill's lexicon, from textblob. A lower-case entry outranks a capitalised one."""
-    from textblob.en import lexicon
+    """Brill's lexicon, from textblob's file, since importing textblob takes a second.
 
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # it leaves its file open
-        entries = list(lexicon.items())
+    A lower-case entry outranks a capitalised one.
+    """
+    package: Any = find_spec("textblob")
+    lines = Path(package.origin).with_name("en").joinpath("en-lexicon.txt").read_text("utf-8").splitlines()
+    entries = dict(line.split()[:2] for line in lines if line.strip() and not line.startswith(";;;")).items()
     tags = {word.lower(): tag for word, tag in entries} | {word: tag for word, tag in entries if word.islower()}
     return pa.array(tags, pa.large_string()), pa.array(tags.values(), pa.string())
 

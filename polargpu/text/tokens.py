@@ -13,10 +13,13 @@ import pyarrow.compute as pc
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
+from polargpu.io.spellings import NONE, encode_after, text_buffers
 from polargpu.limits import require_at_most
 from polargpu.numerics.ragged import offsets_of, row_positions
+from polargpu.numerics.scratch import row_spans
 
-_TEXTS_PER_PART = 200_000
+_TEXTS_PER_PART = 50_000
+_WORDS_PER_PART = 1 << 19
 # What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
 # Marks that follow such a character go with it.
 _BETWEEN_WORDS = r"(?:^\p{M}|[^\p{L}\p{N}\p{Mn}\p{Mc}]|[\x{FE00}-\x{FE0F}])[^\p{L}\p{N}]*"
@@ -45,6 +48,16 @@ class Tokens:
         return Tokens(
             self.vocabulary, self.ids[positions], offsets, self.adjacent[positions], self.in_address[positions]
         )
+
+    def parts(self) -> list[tuple[int, "Tokens"]]:
+        """Runs of texts that stay in a core's cache, uncopied, each with the number of its first text."""
+
+        def part(rows: slice) -> Tokens:
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            ids, *flags = (array[offsets[0] : offsets[-1]] for array in (self.ids, self.adjacent, self.in_address))
+            return Tokens(self.vocabulary, ids, offsets - offsets[0], *flags)
+
+        return [(rows.start, part(rows)) for rows in row_spans(self.offsets, _WORDS_PER_PART)] or [(0, self)]
 
     def compact(self) -> "Tokens":
         """Without the words of the vocabulary that no text uses."""
@@ -86,25 +99,26 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
         column = column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"texts must be strings: {error}.") from None
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    require_at_most("characters in one text", pc.max(pc.utf8_length(column)).as_py() or 0, "texts", "Shorten it")
     starts = range(0, max(len(column), 1), _TEXTS_PER_PART)
     parts = thread_map(lambda start: _tokenize_part(column.slice(start, _TEXTS_PER_PART)), starts)
-    words = pa.concat_arrays([part.vocabulary for part in parts]).dictionary_encode()
-    recode = np.split(words.indices.to_numpy(), np.cumsum([len(part.vocabulary) for part in parts]))
-    return Tokens(
-        words.dictionary,
-        np.concatenate([codes[part.ids] for codes, part in zip(recode, parts, strict=False)]),
-        offsets_of(np.concatenate([part.lengths for part in parts])),
-        np.concatenate([part.adjacent for part in parts]),
-        np.concatenate([part.in_address for part in parts]),
+    codes, vocabulary = encode_after(NONE, pa.chunked_array([part.vocabulary for part in parts]))
+    recodes = np.split(codes, np.cumsum([len(part.vocabulary) for part in parts]))
+    thread_map(lambda k: np.copyto(parts[k].ids, recodes[k].take(parts[k].ids)), range(len(parts)))
+    ids, lengths, adjacent, in_address = thread_map(
+        lambda name: np.concatenate([getattr(part, name) for part in parts]),
+        ("ids", "lengths", "adjacent", "in_address"),
     )
+    return Tokens(vocabulary, ids, offsets_of(lengths), adjacent, in_address)
 
 
-def _tokenize_part(texts: pa.Array) -> Tokens:
+def _tokenize_part(texts: Any) -> Tokens:
     """Cleans each distinct run of non-space characters once. The vocabulary may repeat words."""
-    runs = pc.ascii_split_whitespace(pc.replace_substring(texts, "\n", " . "))
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    require_at_most("characters in one text", pc.max(pc.utf8_length(texts)).as_py() or 0, "texts", "Shorten it")
+    offsets, characters = text_buffers(texts)
+    if (characters[offsets[0] : offsets[-1]] == ord("\n")).any():
+        texts = pc.replace_substring(texts, "\n", " . ")
+    runs = pc.ascii_split_whitespace(texts)
     coded = runs.flatten().dictionary_encode()
     cleaned = pc.ascii_lower(coded.dictionary)
     foreign = pc.invert(pc.string_is_ascii(cleaned))

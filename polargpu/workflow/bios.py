@@ -10,11 +10,12 @@ import pandas as pd
 
 from polargpu.analysis.eccentricity import eccentricity_of_rows
 from polargpu.analysis.space import Space
-from polargpu.analysis.terms import Terms, TermUses, count_terms, rank_terms
+from polargpu.analysis.terms import Terms, rank_terms
 from polargpu.text.dictionary import builtin_issues
 from polargpu.text.groups import Groups, find_mentions, form_groups, needs_sign
 from polargpu.text.keywords import find_terms
-from polargpu.text.tokens import Tokens, tokenize
+from polargpu.text.term_counts import TermCounts, count_terms
+from polargpu.text.tokens import tokenize
 from polargpu.workflow.job import Job, Tables
 from polargpu.workflow.scoring import Sentiment
 
@@ -54,7 +55,7 @@ def read_bios(job: Job, users: pd.DataFrame, space: Space, sentiment: Sentiment)
     if study.terms.top:
         signs = stars if journal.facts["sentiment"]["scored"] == journal.facts["sentiment"]["bios"] else None
         terms = job.cached(
-            "terms", lambda job: _terms(job, bios, counted, space, signs), job.keys.get("space"), signs, study.terms
+            "terms", lambda job: _terms(job, counted, space, signs), job.keys.get("space"), signs, study.terms
         )
         if terms.table.empty:
             journal.skipped["terms"] = f"no term is in the bios of {study.terms.min_users} users"
@@ -69,13 +70,9 @@ def read_bios(job: Job, users: pd.DataFrame, space: Space, sentiment: Sentiment)
     return Reading(stars, groups, labels, tables | _eccentricity(job, space, labels))
 
 
-def _terms(
-    job: Job, bios: Tokens, counted: Callable[[], list[TermUses]], space: Space, stars: np.ndarray | None
-) -> Terms:
+def _terms(job: Job, counted: Callable[[], TermCounts], space: Space, stars: np.ndarray | None) -> Terms:
     with job.journal.stage("terms"):
-        return rank_terms(
-            bios, counted(), space.users.to_numpy(), stars, job.study.terms.top, job.study.terms.min_users
-        )
+        return rank_terms(counted(), space.users.to_numpy(), stars, job.study.terms.top, job.study.terms.min_users)
 
 
 def _eccentricity(job: Job, space: Space, labels: dict[str, np.ndarray]) -> Tables:

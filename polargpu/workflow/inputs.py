@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from polargpu.analysis.sample import Sample, select_sample
 from polargpu.analysis.space import require_dimensions, require_solver
@@ -12,8 +13,8 @@ from polargpu.analysis.survey import require_enough_parties
 from polargpu.backend import in_background
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
-from polargpu.io.ids import lookup
-from polargpu.io.profiles import SCALE, party_key, read_profiles
+from polargpu.io.ids import as_text, lookup
+from polargpu.io.profiles import SCALE, Profiles, party_key, read_profiles, take_rows
 from polargpu.io.tables import read
 from polargpu.journal import Journal
 from polargpu.workflow.job import Job, Tables
@@ -35,7 +36,9 @@ class Network:
 def read_small_tables(job: Job) -> Tables:
     """The members, regions and survey, which are read first so that their faults show at once."""
     study = job.study
-    tables: Tables = {name: _profiles(job, name) for name in ("members", "regions", "survey") if name in job.sources}
+    tables: Tables = {
+        name: _profiles(job, name).frame for name in ("members", "regions", "survey") if name in job.sources
+    }
     present = sorted(set(tables.get("members", {}).get("party", ())) - {""})
     for role, name in zip(("negative", "positive"), job.parties, strict=True):
         if role in study.parties.model_fields_set and party_key(name) not in map(party_key, present):
@@ -75,7 +78,7 @@ def _read_network(job: Job) -> Network:
         job.small.get("members"),
     )
     notes = Journal()
-    profiles = in_background(_profiles, replace(job, journal=notes), "users") if "users" in sources else None
+    reading = in_background(_profiles, replace(job, journal=notes), "users") if "users" in sources else None
     memory, scratch = study.memory_gb and study.memory_gb * 1e9, str(job.cache.folder.parent) if job.cache else None
     with journal.stage("read follows") as stage:
         follows = read_follows(sources["follows"], study.exact_ids, backend, memory, scratch)
@@ -96,7 +99,8 @@ def _read_network(job: Job) -> Network:
     with journal.stage("sample", library="pyarrow"):
         members = pd.DataFrame(index=graph.members)
         if listed is not None:
-            members, found = _join(job, "members", graph.members, listed)
+            rows, spelled = _match(job, "members", graph.members, pa.array(listed.index))
+            members, found = take_rows(listed, rows, spelled), rows >= 0
             graph, members["listed"] = graph.renamed(members=members.index), found
             if not found.all():
                 journal.notes.append(
@@ -110,11 +114,14 @@ def _read_network(job: Job) -> Network:
             if study.sample.listed_members_only:
                 steps.append(("distinct edges", *graph.matrix.shape, graph.matrix.nnz))
                 graph = graph.keep(members=found).without_isolates()
-        users = pd.DataFrame(index=graph.users)
-        if profiles:
-            users, _ = _join(job, "users", graph.users, profiles.result())
+        table, rows = pd.DataFrame(), np.zeros(len(graph.users), dtype=int)
+        if reading:
+            profiles = reading.result()
+            rows, spelled = _match(job, "users", graph.users, profiles.ids)
+            table, rows = profiles.table, np.where(rows < 0, -1, profiles.rows[rows])
             journal.notes += notes.notes
-            graph = graph.renamed(users=users.index)
+            graph = graph.renamed(users=spelled)
+        users = take_rows(table.filter(["followers", "posts"]), rows, graph.users)
         try:
             sample = select_sample(graph, profiles=users, **study.sample.model_dump(exclude={"listed_members_only"}))
             shape = sample.graph.matrix.shape
@@ -122,6 +129,7 @@ def _read_network(job: Job) -> Network:
             require_solver(study.space.solver, shape)
         except InputError as error:
             raise InputError(f"{sources['follows'].where}: {error}") from None
+        users = take_rows(table, rows[sample.user_rows], sample.graph.users)
     attrition = sample.attrition.copy()
     if steps[-1][0] == "distinct edges":
         attrition.loc[0, "step"] = "listed_members_only"
@@ -135,27 +143,23 @@ def _read_network(job: Job) -> Network:
             f"{len(others):,} small components, with {others['users'].sum():,} users and "
             f"{others['members'].sum():,} members, share no follower with the rest and were left out."
         )
-    return Network(
-        replace(sample, attrition=attrition),
-        members.loc[sample.graph.members],
-        users.iloc[sample.user_rows],
-    )
+    return Network(replace(sample, attrition=attrition), members.loc[sample.graph.members], users)
 
 
-def _profiles(job: Job, name: str) -> pd.DataFrame:
+def _profiles(job: Job, name: str) -> Profiles:
     source, journal = job.sources[name], job.journal
     profiles = read_profiles(read(source), job.study.exact_ids, last_wins=source.name == "users")
     if profiles.blank_ids:
         journal.notes.append(f"{profiles.blank_ids:,} rows of [{source.name}] have a blank id and were dropped.")
     if profiles.superseded:
         journal.notes.append(f"{profiles.superseded:,} rows of [{name}] gave way to a later row with the same id.")
-    return profiles.frame
+    return profiles
 
 
-def _join(job: Job, name: str, ids: pd.Index, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table's row for each id, under the table's spelling of it, and which ids have a row."""
+def _match(job: Job, name: str, ids: pd.Index, table: pa.Array) -> tuple[np.ndarray, pd.Index]:
+    """Each id's place among a table's, or -1, and the ids as that table spells them."""
     study, sources, journal = job.study, job.sources, job.journal
-    rows = lookup(pa.array(ids), pa.array(table.index), study.exact_ids)
+    rows = lookup(pa.array(ids), table, study.exact_ids)
     found = rows >= 0
     matched = int(found.sum())
     journal.facts.setdefault("overlap", {})[name] = {
@@ -169,10 +173,11 @@ def _join(job: Job, name: str, ids: pd.Index, table: pd.DataFrame) -> tuple[pd.D
         role, unused = "target" if name == "members" else "source", np.setdiff1d(np.arange(len(table)), rows)
         raise InputError(
             f"{sources[name].where} matches only {matched:,} of the {len(ids):,} {role} ids in "
-            f"{sources['follows'].where}: it has ids like {table.index[unused[0] if len(unused) else 0]!r}, and "
+            f"{sources['follows'].where}: it has ids like {str(table[unused[0] if len(unused) else 0])!r}, and "
             f"the edges have ids like {ids[~found][0]!r}. Set id in [{name}] and {role} in [follows] to columns "
             "with the same kind of id" + (", or listed_members_only = true in [sample]." if covers_all else ".")
         )
-    joined = table.reset_index().reindex(rows)
-    joined.index = pd.Index(joined.pop("id").array, name="id").where(found, ids)
-    return joined.fillna({column: "" for column in joined.select_dtypes("str")}), found
+    if table.type == pa.int64() and not pc.any(pc.starts_with(pa.array(ids), "@")).as_py():  # a number has one spelling
+        return rows, ids.rename("id")
+    spelled = pd.Index(as_text(table.take(pa.array(rows, mask=~found))), dtype="str", name="id")
+    return rows, spelled.where(found, ids)
