@@ -15,6 +15,7 @@ import polargpu
 from benchmarks import peers
 from benchmarks.measure import worst_degrees
 from benchmarks.workload import Workload
+from polargpu.backend import choose
 from polargpu.synthetic import PAPER_USERS
 
 Side = Callable[[Workload], Callable[[], Any]]
@@ -38,7 +39,6 @@ class Case:
 
 
 def read(work: Workload) -> Callable[[], Any]:
-    from polargpu.backend import choose
     from polargpu.io.follows import read_follows
     from polargpu.study import load_study
 
@@ -69,7 +69,7 @@ def ca(title: str, dimensions: int, **options: Any) -> Case:
 def eccentricity(work: Workload) -> Callable[[], Any]:
     from polargpu.analysis.eccentricity import eccentricity_of_rows
 
-    call = partial(eccentricity_of_rows, work.positions, work.labels, "standard", work.bin_floor, 1, "cpu")
+    call = partial(eccentricity_of_rows, work.positions, work.labels, "standard", work.bin_floor, 1, choose("cpu"))
     return lambda: call().table.set_index("label")["eccentricity"].reindex(work.labels).to_numpy()
 
 

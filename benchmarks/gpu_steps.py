@@ -74,7 +74,7 @@ def stages(work: Workload) -> Rows:
         lambda theirs: float(np.abs(theirs / indices - 1).max()),
     )
 
-    seconds, found = best_time(lambda: eccentricity_of_rows(positions, labels, "standard", None, 1, "cuda"))
+    seconds, found = best_time(lambda: eccentricity_of_rows(positions, labels, "standard", None, 1, choose("cuda")))
     values = found.table.set_index("label")["eccentricity"].reindex(labels)
     yield beside(
         {"stage": "Eccentricity, 172 labels", "seconds": seconds},

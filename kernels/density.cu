@@ -5,20 +5,22 @@ constexpr int THREADS = 256;
 constexpr int MAX_REACH = 512;
 constexpr unsigned long long UNIT = 1ULL << 32;  // one point's mass
 
-// Adds each value of a rows x n array to its cell, in a window of `width` cells around 0. A cell holds
-// its count above bit `shift`, and below that the sum of its values' places in it, in `bits` bits each.
-// Values outside the window are flagged and not added.
+// Adds each value of a rows x n array to its cell, in a window of `width` cells around its row's centre. A
+// cell holds its count above bit `shift`, and below that the sum of its values' places in it, in `bits` bits
+// each. Values outside the window are flagged and not added.
 extern "C" __global__ void merge(const double* __restrict__ values, long long rows, long long n,
-                                 const double* __restrict__ cells_per_unit, int width, int bits, int shift,
+                                 const double* __restrict__ centres, const double* __restrict__ factors,
+                                 const double* __restrict__ fineness, int width, int bits, int shift,
                                  unsigned long long* cells, unsigned char* __restrict__ outside) {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= rows * n) return;
     const long long row = i / n;
-    const double fine = values[i] * (cells_per_unit[row] * (double)(1LL << bits));
+    const double fine = (values[i] - centres[row]) * factors[row] * fineness[row];
     const long long half = (long long)(width / 2) << bits;
-    const bool inside = fine > (double)-half && fine < (double)half;
-    outside[i] = !inside;
-    if (!inside) return;
+    if (!(fine > (double)-half && fine < (double)half)) {
+        outside[i] = 1;
+        return;
+    }
     const long long place = (long long)fine + half;
     atomicAdd(&cells[row * width + (place >> bits)], (1ULL << shift) + (place & ((1LL << bits) - 1)));
 }

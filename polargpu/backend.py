@@ -105,22 +105,32 @@ class Backend:
         """Blocks of work share the CPU's cores, or take turns on the GPU."""
         return [function(item) for item in items] if self.cuda else thread_map(function, items)
 
-    def sparse(self, data: Array, indices: Array, indptr: Array, columns: int) -> tuple[Any, Any]:
-        """A CSR matrix and its transpose, each in the layout that multiplies fastest here."""
+    def csr(self, data: Array, indices: Array, indptr: Array, columns: int) -> Any:
         shape = (len(indptr) - 1, columns)
         if self.cuda:
             from cupyx.scipy.sparse import csr_matrix
 
             matrix = csr_matrix((data, indices, indptr), shape=shape)
-            transpose = matrix.T.tocsr()
-            transpose.has_canonical_format = True  # CuPy's own check walks each long row with one thread
-            return matrix, transpose
-        from scipy.sparse import csc_array, csr_array
+            matrix.has_canonical_format = True  # CuPy's own check walks each long row with one thread
+            return matrix
+        from scipy.sparse import csr_array
 
-        pair = csr_array(shape), csc_array(shape[::-1])
-        for matrix in pair:  # SciPy's constructors would copy these views
-            matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
-        return pair
+        matrix = csr_array(shape)
+        matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # the constructor would copy views
+        return matrix
+
+    def sparse(self, data: Array, indices: Array, indptr: Array, columns: int) -> tuple[Any, Any]:
+        """A CSR matrix and its transpose, each in the layout that multiplies fastest here."""
+        matrix = self.csr(data, indices, indptr, columns)
+        if self.cuda:
+            transpose = matrix.T.tocsr()
+            transpose.has_canonical_format = True
+        else:
+            from scipy.sparse import csc_array
+
+            transpose = csc_array(matrix.shape[::-1])
+            transpose.data, transpose.indices, transpose.indptr = data, indices, indptr
+        return matrix, transpose
 
     def linalg(self, name: str, matrix: Array) -> Any:
         """`xp.linalg.<name>(matrix)`, raising on the failures that CuPy ignores by default."""

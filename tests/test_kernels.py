@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from polargpu import backend
-from polargpu.numerics import density
+from polargpu.numerics import binning, density
 from polargpu.numerics.binning import bin_labels, bin_users
 from polargpu.numerics.density import kernel_sums, merge_close
-from polargpu.numerics.ragged import offsets_of
 from tests.conftest import need
 from tests.helpers import ROOT
 
@@ -57,13 +56,16 @@ def test_twin_density(cuda, n):
 
 def test_twin_merge(cuda, monkeypatch):
     monkeypatch.setattr(density, "_WINDOW_CELLS", 64)
+    monkeypatch.setattr(density, "CHUNK", 50)
     rng, gpu = np.random.default_rng(0), backend.choose(cuda)
     x, sizes = (
         np.array([rng.normal(size=999), rng.choice([-32, -31.5, 0, 32], 999), np.zeros(999)]),
         np.array([0.05, 1, 1]),
     )
-    points, weights = merge_close(x, sizes, CPU)
-    for actual, expected in zip(merge_close(*map(gpu.xp.asarray, (x, sizes)), gpu), (points, weights), strict=True):
+    centres, factors = np.array([0, 4.0, -8]), np.array([1, 0.5, 4])
+    arguments = x / factors[:, None] + centres[:, None], centres, factors, sizes
+    points, weights = merge_close(*arguments, CPU)
+    for actual, expected in zip(merge_close(*map(gpu.xp.asarray, arguments), gpu), (points, weights), strict=True):
         np.testing.assert_allclose(gpu.to_host(actual), expected, rtol=1e-14)
     for row, size, merged, counts in zip(x, sizes, points, weights.astype(int), strict=True):
         assert np.abs(np.repeat(merged, counts) - np.sort(row)).max() < size
@@ -72,19 +74,28 @@ def test_twin_merge(cuda, monkeypatch):
 
 
 @pytest.mark.parametrize("axes", [2, 3])
-def test_twin_binning(cuda, axes):
+def test_twin_binning(cuda, axes, monkeypatch):
+    monkeypatch.setattr(binning, "_CHUNK", 64)
+    monkeypatch.setattr(binning, "_BLOCK", 256)
     rng, gpu = np.random.default_rng(axes), backend.choose(cuda)
     points = np.asfortranarray(rng.normal(0, 2, (1000, axes)))
     points[:4] = np.array([-3, 3, 0, 1e30])[:, None]
-    cells, totals = bin_users(points, 3.0, 10, CPU)
+    cells, totals, distances = bin_users(points, 3.0, 10, CPU)
     np.testing.assert_array_equal(totals, np.histogramdd(points, 10, [(-3, 3)] * axes)[0].ravel())
-    for actual, expected in zip(bin_users(gpu.xp.asarray(points), 3.0, 10, gpu), (cells, totals), strict=True):
-        np.testing.assert_array_equal(gpu.to_host(actual), expected)
+    np.testing.assert_allclose(distances, np.linalg.norm(points[:, 1:], axis=1))
+    on_gpu = bin_users(gpu.xp.asarray(points), 3.0, 10, gpu)
+    for actual, expected in zip(on_gpu, (cells, totals, distances), strict=True):
+        np.testing.assert_allclose(gpu.to_host(actual), expected, rtol=1e-15)
 
-    starts = offsets_of(np.array([0, 300, 0, 0, 1, 700, 0]))
-    users = rng.integers(1000, size=starts[-1], dtype=np.int32)
-    counts = bin_labels(gpu.xp.asarray(users), starts, gpu.xp.asarray(cells), 10**axes, gpu)
-    np.testing.assert_array_equal(gpu.to_host(counts), bin_labels(users, starts, cells, 10**axes, CPU))
+    labels = [np.sort(rng.choice(1000, size, replace=False)) for size in (0, 300, 0, 0, 1, 700, 0)]
+    kept = np.flatnonzero(totals > 1)
+    counts, sums = bin_labels(labels, cells, kept, 10**axes, distances, CPU)
+    np.testing.assert_array_equal(counts, [[(cells[rows] == cell).sum() for cell in kept] for rows in labels])
+    np.testing.assert_allclose(sums, [distances[rows].sum() for rows in labels])
+    for actual, expected in zip(
+        bin_labels(labels, on_gpu[0], kept, 10**axes, on_gpu[2], gpu), (counts, sums), strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=1e-13)
 
 
 def test_launch_refuses_wrong_arguments(cuda):

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.arguments import finite_columns, mask_for
-from polargpu.backend import choose
+from polargpu.analysis.arguments import columns, mask_for, not_finite
+from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError, require_choice
 from polargpu.io.frames import as_pandas
 from polargpu.numerics.binning import bin_labels, bin_users
-from polargpu.numerics.ragged import offsets_of
 
 BINS = 50
 LIMIT = 3.0
@@ -57,20 +55,21 @@ def eccentricity(
     rows = {
         name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in as_pandas(labels).items()
     }
-    return eccentricity_of_rows(positions, rows, method, min_bin_users, min_label_users, device)
+    points = columns(positions, "positions")
+    return eccentricity_of_rows(points, rows, method, min_bin_users, min_label_users, choose(device))
 
 
 def eccentricity_of_rows(
-    positions: Any,
+    positions: Array,
     labels: Mapping[Any, np.ndarray],
     method: str,
     min_bin_users: int | None,
     min_label_users: int | None,
-    device: str,
+    backend: Backend,
 ) -> Eccentricity:
-    """As `eccentricity`, with each label's users given as distinct row numbers."""
+    """As `eccentricity`, for an array on the host or the device, with each label's users as ascending rows."""
     require_choice("method", method, ("standard", "paper"))
-    x, backend = finite_columns(positions, "positions")[:, :3], choose(device)
+    x = positions[:, :3]
     xp, (users, axes) = backend.xp, x.shape
     if axes < 2:
         raise InputError("Eccentricity is a distance from the first axis, so it needs two dimensions or more.")
@@ -79,16 +78,13 @@ def eccentricity_of_rows(
     label_floor = max(floor, _LEAST_LABEL_USERS) if min_label_users is None else max(min_label_users, 1)
     common = {name: rows for name, rows in labels.items() if len(rows) >= label_floor}
 
-    points = xp.asarray(x)
-    cells, totals = bin_users(points, LIMIT, BINS, backend)
+    cells, totals, distances = bin_users(xp.asarray(x), LIMIT, BINS, backend)
+    if not bool(xp.isfinite(distances.max())):
+        raise not_finite("positions")
     totals = backend.to_host(totals)
     kept = np.flatnonzero(totals >= bin_floor)
-    slot_of_cell = np.full(len(totals) + 1, -1, dtype=np.int32)  # cell -1 reads the last entry
-    slot_of_cell[kept] = np.arange(len(kept))
     sizes = np.array([len(rows) for rows in common.values()], dtype=np.int64)
-    starts = offsets_of(sizes)
-    uses = xp.asarray(np.concatenate([kept[:0], *common.values()], dtype=np.int32, casting="same_kind"))
-    counts = backend.to_host(bin_labels(uses, starts, xp.asarray(slot_of_cell).take(cells), len(kept), backend))
+    counts, sums = bin_labels(list(common.values()), cells, kept, len(totals), distances, backend)
 
     centres = (np.array(np.unravel_index(kept, (BINS,) * axes)) + 0.5) * (2 * LIMIT / BINS) - LIMIT
     radii, binned = np.linalg.norm(centres[1:], axis=0), counts.sum(axis=1)
@@ -97,8 +93,6 @@ def eccentricity_of_rows(
     enough = binned >= (_LEAST_BINNED_USERS if method == "standard" and min_label_users is None else 1)
     weights = shares / np.where(enough, shares.sum(axis=1), np.nan)[:, None]
     values = np.where(enough, weights @ radii, np.nan)
-    distances = xp.sqrt(sum(points[:, axis] ** 2 for axis in range(1, axes)))
-    sums = [distances.take(uses[first:last]).sum() for first, last in pairwise(starts.tolist())]
     table = pd.DataFrame(
         {
             "label": list(common),
@@ -106,7 +100,7 @@ def eccentricity_of_rows(
             "eccentricity": values,
             # By the delta method, with each bin's count taken as Poisson.
             "eccentricity_se": np.sqrt(((weights * (radii - values[:, None])) ** 2 / counts.clip(1)).sum(axis=1)),
-            "mean_distance": backend.to_host(xp.stack(sums)) / sizes if sums else [],
+            "mean_distance": sums / sizes,
             "covered": binned / sizes,
         }
     )

@@ -1,49 +1,75 @@
 """Counts of users, and of each label's users, in the cells of a box around the origin."""
 
-from functools import reduce
+from collections.abc import Sequence
 
 import numpy as np
 
-from polargpu.backend import Array, Backend, thread_map
+from polargpu.backend import Array, Backend, cores, thread_map, thread_stream
+from polargpu.numerics.ragged import offsets_of
 
-_CHUNK = 1 << 15  # users whose arrays stay in a core's cache
+_CHUNK = 1 << 15  # users whose arrays stay in a core's own cache
+_BLOCK = 1 << 20  # and in the one that cores share
 
 
-def bin_users(positions: Array, limit: float, bins: int, backend: Backend) -> tuple[Array, Array]:
-    """Each user's cell in [-limit, limit]^axes (row-major, -1 outside) and the users per cell."""
-    xp = backend.xp
-    users, axes = positions.shape
+def bin_users(positions: Array, limit: float, bins: int, backend: Backend) -> tuple[Array, Array, Array]:
+    """Each user's cell in [-limit, limit]^axes (row-major, -1 outside), the users per cell, and each user's
+    distance from the first axis, which is not finite if a coordinate is not."""
+    xp, (users, axes) = backend.xp, positions.shape
+    cells, distances = xp.empty(users, dtype=np.int32), xp.empty(users)
     if backend.cuda:
-        cells, totals = xp.empty(users, dtype=np.int32), xp.zeros(bins**axes, dtype=np.int32)
-        rows = xp.ascontiguousarray(positions)
-        backend.launch("bin_users", users, rows, users, axes, limit, bins, cells, totals)
-        return cells, totals
-    cells = np.concatenate(
-        thread_map(lambda first: _cells(positions[first : first + _CHUNK], limit, bins), range(0, users, _CHUNK))
-    )
-    return cells, np.bincount(cells + 1, minlength=bins**axes + 1)[1:]
+        rows, totals = xp.ascontiguousarray(positions), xp.zeros(bins**axes, dtype=np.int32)
+        backend.launch("bin_users", users, rows, users, axes, limit, bins, cells, totals, distances)
+        return cells, totals, distances
+
+    def place(start: int) -> np.ndarray:
+        stop = min(start + 8 * _CHUNK, users)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for part in (slice(first, first + _CHUNK) for first in range(start, stop, _CHUNK)):
+                cells[part], distances[part] = _place(np.array(positions[part].T, order="C"), limit, bins)
+        return np.bincount(cells[start:stop] + 1, minlength=bins**axes + 1)[1:]
+
+    return cells, sum(thread_stream(place, range(0, users, 8 * _CHUNK))), distances
 
 
-def _cells(positions: np.ndarray, limit: float, bins: int) -> np.ndarray:
-    x = np.ascontiguousarray(positions.T)
-    along = np.clip((x + limit) * (bins / (2 * limit)), 0, bins - 1).astype(np.int32)
-    cells = reduce(lambda cells, step: cells * bins + step, along)
-    return np.where(np.abs(x).max(axis=0) <= limit, cells, -1)
+def _place(x: np.ndarray, limit: float, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    distances = np.sqrt(np.einsum("ij,ij->j", x[1:], x[1:])) + 0 * x[0]
+    outside = ~(np.abs(x) <= limit).all(axis=0)
+    x += limit
+    x *= bins / (2 * limit)
+    cells, *others = np.minimum(x.astype(np.int32), bins - 1)
+    for step in others:
+        cells *= bins
+        cells += step
+    return cells | -outside.view(np.int8), distances
 
 
-def bin_labels(users: Array, starts: np.ndarray, slots: Array, width: int, backend: Backend) -> Array:
-    """A labels x width table of how many of each label's users are in each slot.
+def bin_labels(
+    labels: Sequence[np.ndarray], cells: Array, kept: np.ndarray, all_cells: int, distances: Array, backend: Backend
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many of each label's users, given as ascending rows, are in each kept cell; and the sum of their distances."""
+    xp, width = backend.xp, len(kept)
+    slots = np.full(all_cells + 1, width, dtype=np.int32)  # cell -1 reads the last entry
+    slots[kept] = np.arange(width)
+    if backend.cuda and labels:
+        starts = offsets_of(np.array(list(map(len, labels))))
+        users = xp.asarray(np.concatenate(labels, dtype=np.int32, casting="same_kind"))
+        counts = xp.zeros((len(labels), width), dtype=np.int32)
+        table = len(labels), cells, xp.asarray(slots), width, counts
+        backend.launch("bin_labels", len(users), users, xp.asarray(starts), *table)
+        uses = backend.csr(xp.ones(len(users)), users, xp.asarray(starts, dtype=np.int32), len(cells))
+        return backend.to_host(counts), backend.to_host(uses @ distances)
 
-    Label k's users are users[starts[k]:starts[k + 1]]. A user whose slot is -1 is not counted.
-    """
-    xp, labels = backend.xp, len(starts) - 1
-    counts = xp.zeros((labels, width), dtype=np.int32)
-    if backend.cuda:
-        backend.launch("bin_labels", len(users), users, xp.asarray(starts), labels, slots, width, counts)
-        return counts
+    counts, sums = np.zeros((len(labels), width), dtype=np.int32), np.zeros(len(labels))
+    marks = np.arange(0, len(cells) + _BLOCK, _BLOCK, dtype=np.int32)
+    cuts = [rows.searchsorted(marks).tolist() for rows in labels]
 
-    def count(label: int) -> None:
-        counts[label] = np.bincount(slots.take(users[starts[label] : starts[label + 1]]) + 1, minlength=width + 1)[1:]
+    def count(share: int) -> None:
+        for block in range(len(marks) - 1):
+            for label in range(share, len(labels), shares):
+                rows = labels[label][cuts[label][block] : cuts[label][block + 1]].astype(np.intp, copy=False)
+                counts[label] += np.bincount(slots.take(cells.take(rows)), minlength=width + 1)[:-1]
+                sums[label] += distances.take(rows).sum()
 
-    thread_map(count, range(labels))
-    return counts
+    shares = min(cores(), 1 + sum(map(len, labels)) // _BLOCK)
+    thread_map(count, range(shares))
+    return counts, sums

@@ -3,17 +3,20 @@
 import numpy as np
 
 from polargpu.backend import Array, Backend
+from polargpu.numerics.ragged import tally
 
 # Binning and reading back err by at most 1 / (6 NODES^2) = 4e-5, for a tie halfway between two nodes.
 NODES = 64  # per bandwidth
 REACH = 6 * NODES  # the window is cut where it has fallen to 1.5e-8
-CHUNK = 1 << 15  # values that stay in a core's cache
+CHUNK = 1 << 16  # values that stay in a core's cache
 _GAP = REACH + 3  # points this far apart do not meet
 _WINDOW_CELLS = 1 << 19
 
 
-def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Array, Array]:
-    """Each row of centred values as ascending points with weights, where a cell's values become their mean.
+def merge_close(
+    values: Array, centres: Array, factors: Array, cell_sizes: Array, backend: Backend
+) -> tuple[Array, Array]:
+    """Each row of (values - centre) x factor as ascending points with weights: a cell's values become their mean.
 
     This spares sorting them. Only a window of cells is kept, and values beyond it stay single points.
     Rows are padded to one length with points of no weight.
@@ -24,11 +27,12 @@ def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Arr
     # For a small sample, sorting costs less than the window would.
     width = _WINDOW_CELLS if n >= _WINDOW_CELLS // 8 and bits >= 10 else 0
     width *= max(1, round((n / 2e6) ** 0.5))  # cells narrow as the bandwidth does
-    cells, outside = xp.zeros((rows, width), dtype=np.uint64), xp.ones((rows, n), dtype=bool)
+    cells, outside = xp.zeros((rows, width), dtype=np.uint64), xp.full((rows, n), not width, dtype=bool)
+    scales = centres, factors, 2.0**bits / cell_sizes
     if width and backend.cuda:
-        backend.launch("merge", rows * n, values, rows, n, 1 / cell_sizes, width, bits, shift, cells, outside)
+        backend.launch("merge", rows * n, values, rows, n, *scales, width, bits, shift, cells, outside)
     elif width:
-        for parts in zip(values, 1 / cell_sizes, cells, outside, strict=True):
+        for parts in zip(values, *scales, cells, outside, strict=True):
             _merge_on_cpu(*parts, bits, shift)
 
     merged = []
@@ -37,7 +41,7 @@ def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Arr
         packed = cells[row][occupied]
         counts = (packed >> shift).astype(np.float64)
         means = (occupied - width // 2 + (packed & (1 << shift) - 1) / (counts * 2.0**bits)) * cell_sizes[row]
-        singles = xp.sort(values[row][outside[row]])
+        singles = xp.sort((values[row][xp.flatnonzero(outside[row])] - centres[row]) * factors[row])
         below, ones = int((singles < 0).sum()), xp.ones(len(singles))
         merged.append(([singles[:below], means, singles[below:]], [ones[:below], counts, ones[below:]]))
     longest = max(sum(map(len, parts)) for parts, _ in merged)
@@ -50,18 +54,36 @@ def merge_close(values: Array, cell_sizes: Array, backend: Backend) -> tuple[Arr
 
 
 def _merge_on_cpu(
-    values: np.ndarray, cells_per_unit: float, cells: np.ndarray, outside: np.ndarray, bits: int, shift: int
+    values: np.ndarray,
+    centre: float,
+    factor: float,
+    fineness: float,
+    cells: np.ndarray,
+    outside: np.ndarray,
+    bits: int,
+    shift: int,
 ) -> None:
-    half = len(cells) // 2 << bits
-    for first in range(0, len(values), CHUNK):
-        fine = values[first : first + CHUNK] * (cells_per_unit * 2.0**bits)
-        beyond = np.greater_equal(np.abs(fine), half, out=outside[first : first + CHUNK])
-        place = (fine[~beyond] if beyond.any() else fine).astype(np.int64)
-        place += half
-        addend = place & (1 << bits) - 1
-        addend += 1 << shift
-        place >>= bits
-        np.add.at(cells, place, addend.view(np.uint64))
+    half, size = len(cells) // 2 << bits, min(len(values), 2 * len(cells))
+    places, addends, room = np.empty(size, dtype=np.int32), np.empty(size, dtype=np.int64), np.empty(CHUNK)
+    for start in range(0, len(values), size):
+        batch = values[start : start + size]
+        for first in range(0, len(batch), CHUNK):
+            part = slice(first, min(first + CHUNK, len(batch)))
+            fine = np.subtract(batch[part], centre, out=room[: part.stop - first])
+            fine *= factor
+            fine *= fineness
+            beyond = np.zeros(0, dtype=int)
+            if not -half < fine.min() <= fine.max() < half:
+                beyond = np.flatnonzero(~(np.abs(fine) < half))
+                outside[start + first + beyond], fine[beyond] = True, 0
+            addend = addends[part]
+            addend[:] = fine
+            addend += half
+            np.right_shift(addend, bits, out=places[part], casting="unsafe")
+            addend &= (1 << bits) - 1
+            addend += 1 << shift
+            addend[beyond] = 0
+        cells += tally(places[: len(batch)], addends[: len(batch)].view(np.uint64), len(cells))
 
 
 def kernel_sums(ascending: Array, weights: Array, bandwidths: Array, backend: Backend) -> Array:
@@ -96,18 +118,18 @@ def _on_cuda(places: Array, weights: Array, nodes: int, taps: np.ndarray, backen
 
 
 def _on_cpu(places: np.ndarray, weights: np.ndarray, nodes: int, taps: np.ndarray, backend: Backend) -> np.ndarray:
-    node = places.astype(np.intp)
+    node = places.astype(np.int32 if nodes < 1 << 30 else np.intp)
     fraction = np.subtract(places, node, out=places)
     upper = weights * fraction
     # Many short transforms stay in cache. Each has room at both ends for what spills over.
     size = 1 << 13
     stride = size - 2 * REACH
-    masses = np.bincount(node, weights - upper, -(-nodes // stride) * stride)
-    masses[1:] += np.bincount(node, upper, len(masses) - 1)
+    masses = tally(node, weights - upper, -(-nodes // stride) * stride)
+    masses[1:] += tally(node, upper, len(masses) - 1)
     window = np.fft.rfft(np.concatenate([taps[:0:-1], taps]), size)
     pieces = np.fft.irfft(np.fft.rfft(masses.reshape(-1, stride), size) * window, size)
     pieces[1:, : 2 * REACH] += pieces[:-1, stride:]
     heights = pieces[:, :stride].ravel()[REACH:]
-    fraction *= np.diff(heights)[node]
-    fraction += heights[node]
+    fraction *= np.diff(heights).take(node)
+    fraction += heights.take(node)
     return fraction

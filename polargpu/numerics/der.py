@@ -10,7 +10,7 @@ from polargpu.numerics.density import CHUNK, NODES, kernel_sums, merge_close
 _GPU_BATCH = 1 << 28  # values per pass, which bounds the working memory at about 7 GB
 
 
-def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error: bool) -> np.ndarray:
+def der_index(samples: Array, alpha: float, backend: Backend, *, with_error: bool) -> np.ndarray:
     """Index, standard error (0 unless asked for) and standard deviation of each row, as a 3 x d array.
 
     Raises FloatingPointError if a value is not finite.
@@ -18,7 +18,7 @@ def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error
     count, n = samples.shape
     step = max(1, _GPU_BATCH // n) if backend.cuda else 1
 
-    def measure(rows: np.ndarray) -> np.ndarray:
+    def measure(rows: Array) -> np.ndarray:
         try:
             return backend.to_host(
                 _measure(backend.xp.ascontiguousarray(backend.xp.asarray(rows)), alpha, backend, with_error)
@@ -26,7 +26,7 @@ def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error
         except MemoryError:  # CuPy's OutOfMemoryError is one
             if len(rows) == 1:
                 raise
-        return np.concatenate([measure(half) for half in np.array_split(rows, 2)], axis=1)
+        return np.concatenate([measure(half) for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])], axis=1)
 
     return np.concatenate(
         backend.map(measure, [samples[first : first + step] for first in range(0, count, step)]), axis=1
@@ -35,12 +35,12 @@ def der_index(samples: np.ndarray, alpha: float, backend: Backend, *, with_error
 
 def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:
     xp, n = backend.xp, values.shape[1]
-    x, scale, sd, deviation = _standardize(values, backend)
+    mean, scale, sd, deviation = _describe(values, backend)
     bandwidths = 4.7 * n**-0.5 * alpha**0.1 * xp.where(scale > 0, sd, 1.0)
     # Merging a cell's values changes a density by at most 1.5e-5 and, since no point's mean distance to
     # the rest is under half the mean deviation, a distance by at most 3e-5.
     cell_sizes = xp.minimum(bandwidths / (2 * NODES), 3e-5 * xp.where(scale > 0, deviation, 1.0))
-    x, counts = merge_close(x, cell_sizes, backend)
+    x, counts = merge_close(values, mean, 1 / xp.where(scale > 0, scale, 1.0), cell_sizes, backend)
 
     # identification_i is f(x_i)^alpha and alienation_i is a_i, each up to a factor gathered in `unit`.
     identification = kernel_sums(x, counts, bandwidths, backend)
@@ -58,13 +58,13 @@ def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) ->
     return xp.stack([index, error, sd * scale])
 
 
-def _standardize(values: Array, backend: Backend) -> tuple[Array, Array, Array, Array]:
-    """The rows centred and on a unit range, where sums neither cancel nor overflow.
+def _describe(values: Array, backend: Backend) -> tuple[Array, Array, Array, Array]:
+    """The rows' means and ranges, and their standard and mean absolute deviations over those ranges.
 
-    Also their ranges, and their standard and mean absolute deviations in those units.
+    Centred and on a unit range, sums neither cancel nor overflow.
     """
     xp, n = backend.xp, values.shape[1]
-    step = n if backend.cuda else CHUNK * 2
+    step = n if backend.cuda else CHUNK
     chunks = [slice(first, first + step) for first in range(0, n, step)]
     with np.errstate(invalid="ignore"):
         summaries = [
@@ -75,12 +75,13 @@ def _standardize(values: Array, backend: Backend) -> tuple[Array, Array, Array, 
         scale, mean = high - low, xp.clip(sums.sum(axis=0) / n, low, high)
     if not bool(xp.isfinite(scale).all()):
         raise FloatingPointError
-    x, moments, factor = xp.empty(values.shape), xp.zeros((3, len(values))), 1 / xp.where(scale > 0, scale, 1.0)
+    moments, factor = xp.zeros((3, len(values))), 1 / xp.where(scale > 0, scale, 1.0)
     for part in chunks:
-        piece = xp.subtract(values[:, part], mean[:, None], out=x[:, part])
+        piece = values[:, part] - mean[:, None]
         piece *= factor[:, None]
-        moments += xp.stack([piece.sum(axis=1), _row_dots(piece, piece, backend), xp.abs(piece).sum(axis=1)])
-    return x, scale, xp.sqrt((moments[1] - moments[0] ** 2 / n) / max(n - 1, 1)), moments[2] / n
+        moments[:2] += xp.stack([piece.sum(axis=1), _row_dots(piece, piece, backend)])
+        moments[2] += xp.abs(piece, out=piece).sum(axis=1)
+    return mean, scale, xp.sqrt((moments[1] - moments[0] ** 2 / n) / max(n - 1, 1)), moments[2] / n
 
 
 def _half_distance_sums(x: Array, weights: Array, backend: Backend) -> Array:

@@ -34,3 +34,12 @@ def without_repeats(ascending: np.ndarray) -> np.ndarray:
     """`np.unique` for values that are sorted already."""
     fresh = changes(ascending)
     return ascending if fresh.all() else ascending[fresh]
+
+
+def tally(places: np.ndarray, addends: np.ndarray, size: int) -> np.ndarray:
+    """`np.bincount` with weights of any type, which lets other threads run. Every place must be under `size`."""
+    from scipy.sparse import csc_array
+
+    column = csc_array((size, 1))
+    column.data, column.indices, column.indptr = addends, places, np.array([0, len(places)], dtype=places.dtype)
+    return column @ np.ones(1, dtype=addends.dtype)

@@ -82,7 +82,7 @@ def _eccentricity(job: Job, space: Space, labels: dict[str, np.ndarray]) -> Tabl
         return {}
     floors = study.eccentricity.min_bin_users, study.eccentricity.min_label_users
     with journal.stage("eccentricity", backend.name, backend.library):
-        result = eccentricity_of_rows(space.users, labels, study.method, *floors, backend.name)
+        result = eccentricity_of_rows(space.users.to_numpy(), labels, study.method, *floors, backend)
     journal.facts["eccentricity"] = {name: value for name, value in vars(result).items() if name != "table"}
     if result.table.empty:
         journal.skipped["eccentricity"] = (

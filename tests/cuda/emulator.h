@@ -1,5 +1,6 @@
 // Runs CUDA kernels on the CPU, one block at a time, with a fiber for each thread.
 // A thread runs until it reaches a barrier before the next one starts, so a missing barrier shows.
+#include <math.h>
 #include <ucontext.h>
 
 #include <functional>
