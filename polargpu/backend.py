@@ -101,6 +101,13 @@ class Backend:
     def to_host(self, array: Array) -> np.ndarray:
         return array.get() if self.cuda else array
 
+    def resident(self, array: np.ndarray) -> Array:
+        """A copy on the device if there is room. Otherwise each stage that needs it moves it there."""
+        try:
+            return self.xp.asarray(array)
+        except MemoryError:  # CuPy's OutOfMemoryError is one
+            return array
+
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Blocks of work share the CPU's cores, or take turns on the GPU."""
         return [function(item) for item in items] if self.cuda else thread_map(function, items)

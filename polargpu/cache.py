@@ -8,6 +8,7 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,16 @@ def code_fingerprint() -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def drafted(path: Path, draft: Path) -> Iterator[Path]:
+    """What is written to `draft` replaces `path` whole, or not at all."""
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def key_of(*parts: Any) -> str:
@@ -73,13 +84,8 @@ class Cache:
             path.unlink()
         arrays: list[np.ndarray] = []
         tree = json.dumps([key, _flatten(value, arrays, {})]).encode()
-        partial = folder / "partial"
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, *arrays, allow_pickle=False, tree=np.frombuffer(tree, np.uint8))
-            partial.replace(folder / f"{key}.npz")
-        finally:
-            partial.unlink(missing_ok=True)
+        with drafted(folder / f"{key}.npz", folder / "partial") as draft, draft.open("wb") as file:
+            np.savez(file, *arrays, allow_pickle=False, tree=np.frombuffer(tree, np.uint8))
 
     def _rebuild(self, tree: list[Any], arrays: Any, indexes: dict[str, pd.Index]) -> Any:
         kind, *parts = tree

@@ -55,7 +55,7 @@ def run(
     with ExitStack() as stack:
         job, scoring = stack.enter_context(prepare(load_study(study, scope=sentiment), device, scheduler, progress))
         folder = stack.enter_context(store.claim(out))
-        names = network.TABLES * ("follows" in job.sources) + posts.TABLES * ("posts" in job.sources)
+        names = network.table_names(job.study) * ("follows" in job.sources) + posts.TABLES * ("posts" in job.sources)
         folder.require_free([*map(store.table_file, names), "run.json", *["report.html"] * report])
         painter = stack.enter_context(Painter()) if report else None
         files, cache = InputFiles(job.sources), Cache(folder.cache, _CACHED)

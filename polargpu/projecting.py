@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from polargpu.analysis.space import along
 from polargpu.analysis.survey import SurveyMap
+from polargpu.cache import drafted
 from polargpu.cluster import connect
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
@@ -58,12 +59,8 @@ def project(
         table = table.join(SurveyMap(results.survey_map.set_index("scale")).apply(positions).add_prefix(SCALE))
     table = table.assign(**_coverage(graph, rows >= 0, accounts))
     if out is not None:
-        partial = Path(out).with_name(f".partial-{Path(out).name}")
-        try:
-            write_table(table.reset_index(), partial)
-            partial.replace(out)
-        finally:
-            partial.unlink(missing_ok=True)
+        with drafted(Path(out), Path(out).with_name(f".partial-{Path(out).name}")) as draft:
+            write_table(table.reset_index(), draft)
     return table
 
 

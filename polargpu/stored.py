@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.space import Space, axis_names
+from polargpu.analysis.space import Space, axes_in, axis_names
 from polargpu.analysis.spatial import SpatialModel
 from polargpu.errors import InputError
 from polargpu.store import Results, load, table_file
@@ -20,7 +20,7 @@ def network_results(results: Results | str | Path) -> Results:
     if not (results.record.keys() >= {"space", "settings", "inputs"} and results.tables.keys() >= _NEEDED):
         raise InputError(f"{results.folder / 'run.json'} is damaged: parts of it are missing. Run the study again.")
     for name in ("users", "members"):
-        if not np.isfinite(results.tables[name].filter(regex=r"^dim\d+$")).all(axis=None):
+        if not np.isfinite(results.tables[name][axes_in(results.tables[name])]).all(axis=None):
             path = results.folder / table_file(name)
             raise InputError(f"{path} is missing or damaged: it lacks some positions. Run the study again.")
     return results

@@ -89,7 +89,7 @@ def test_two_workers_give_the_local_tables_and_outlive_a_kill(with_model, monkey
     append(with_model, '[space]\nmodel = "likelihood"\n')
     expected, edges = run(with_model, "local"), with_model.parent / "follows.csv"
     with cluster(with_model.parent, SLOW, SLOW) as (address, _, workers):
-        monkeypatch.setattr(correspondence, "weighted_gram", None)  # so it cannot run in this process
+        monkeypatch.setattr(correspondence, "half_gram", None)  # so it cannot run in this process
         with killed_during_sentiment(with_model, workers[0]):
             results = run(with_model, scheduler=address)
         assert workers[0].poll() is not None

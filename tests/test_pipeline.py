@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import polargpu
+from polargpu.study import load_study
 from polargpu.synthetic import bios
-from polargpu.workflow.network import TABLES
+from polargpu.workflow.network import table_names
 from tests.helpers import append, assert_same_tables, degrees, edit, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
@@ -53,7 +54,7 @@ def test_planted_polarization_and_eccentric_labels_are_recovered(demo):
 def test_record(demo):
     planted, results = demo
     record = results.record
-    assert set(results.tables) == set(TABLES)
+    assert set(results.tables) == set(table_names(load_study(planted.study)))
     assert record["settings"]["sample"]["min_follows"] == 3
     digest = hashlib.sha256((planted.study.parent / "members.csv").read_bytes()).hexdigest()
     assert record["inputs"]["members"][0]["sha256"] == digest

@@ -40,7 +40,8 @@ def diagnose(space: Space) -> pd.DataFrame:
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
     x, y = x - x.mean(), y - y.mean()
-    return float(x @ y / np.sqrt(x @ x * (y @ y))) if np.ptp(y) > 1e-9 else np.nan
+    xy, xx, yy = (np.einsum("i,i", *pair) for pair in ((x, y), (x, x), (y, y)))  # BLAS rounds by its thread count
+    return float(xy / np.sqrt(xx * yy)) if np.ptp(y) > 1e-9 else np.nan
 
 
 def _tied_share(x: np.ndarray) -> float:

@@ -30,12 +30,14 @@ def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
 
 def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
     """The count, mean and standard deviation of every column within each party."""
-    codes, names = pd.factorize(_known(party).reindex(scores.index), sort=True)
+    codes, names = pd.factorize(party.reindex(scores.index), sort=True)
     rows = []
     for code, name in enumerate(names):
+        if name == "":
+            continue
         people = np.flatnonzero(codes == code)
         for direction, column in scores.items():
-            values = column.to_numpy()[people]
+            values = column.to_numpy().take(people)
             sd = values.std(ddof=1) if len(values) > 1 else np.nan
             rows.append((direction, name, len(values), values.mean(), sd))
     return pd.DataFrame(rows, columns=["direction", "party", "n", "mean", "sd"])

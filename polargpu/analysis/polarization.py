@@ -39,7 +39,14 @@ def polarization(
     spread is the distance between their means.
     """
     scores = pd.DataFrame(as_pandas(scores))
-    index, error, sd = _measure(scores, alpha, device, with_error=True)
+    return polarization_table(scores, _measure(scores, alpha, device, with_error=True), groups or {}, alpha)
+
+
+def polarization_table(
+    scores: pd.DataFrame, measured: np.ndarray, groups: Mapping[Any, tuple[Any, Any]], alpha: float
+) -> pd.DataFrame:
+    """From what `der_index` found for the columns of `scores`."""
+    index, error, sd = measured
     table = pd.DataFrame(
         {
             "der": index,
@@ -50,7 +57,7 @@ def polarization(
         },
         scores.columns.rename("direction"),
     )
-    for name, (negative, positive) in (groups or {}).items():
+    for name, (negative, positive) in groups.items():
         values = scores[name].to_numpy()
         table.loc[name, "label_spread"] = abs(values[positive].mean() - values[negative].mean())
     return table

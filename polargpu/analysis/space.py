@@ -27,10 +27,19 @@ def axis_names(dimensions: int) -> list[str]:
     return [f"dim{k}" for k in range(1, dimensions + 1)]
 
 
+def axes_in(table: pd.DataFrame) -> list[str]:
+    return list(table.filter(regex=r"^dim\d+$"))
+
+
+def with_axes(normals: pd.DataFrame) -> np.ndarray:
+    """Unit vectors along each axis, and then each direction."""
+    return np.vstack([np.eye(normals.shape[1]), normals.to_numpy()])
+
+
 def along(positions: pd.DataFrame, normals: pd.DataFrame) -> pd.DataFrame:
     """The positions, followed by their projection on each direction."""
-    lines = np.vstack([np.eye(positions.shape[1]), normals.to_numpy()])
-    return pd.DataFrame((lines @ positions.to_numpy().T).T, positions.index, [*positions, *normals.index], copy=False)
+    scores = (with_axes(normals) @ positions.to_numpy().T).T
+    return pd.DataFrame(scores, positions.index, [*positions, *normals.index], copy=False)
 
 
 @dataclass(frozen=True)
@@ -142,7 +151,7 @@ def embed(
 
     # Rows and columns play the same part in CA, and the solvers work on the short side.
     wide = len(graph.users) < len(graph.members)
-    blocks = RowBlocks(graph.matrix.T.tocsr() if wide else graph.matrix, backend)
+    blocks = RowBlocks(graph.matrix.T.tocsr(), backend) if wide else graph.row_blocks(backend)
     count = max(dimensions, spectrum, 3)
     solver = _cheaper_solver(blocks, count) if solver == "auto" else solver
 

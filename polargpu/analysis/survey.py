@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from polargpu.analysis.space import axes_in
 from polargpu.errors import InputError
 
 
@@ -14,7 +15,7 @@ class SurveyMap:
 
     def apply(self, positions: pd.DataFrame) -> pd.DataFrame:
         """Users or members on each scale."""
-        slopes = self.table.filter(regex=r"^dim\d+$")
+        slopes = self.table[axes_in(self.table)]
         return positions[slopes.columns] @ slopes.T + self.table["intercept"]
 
 
@@ -33,7 +34,7 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
 
     With only one party more than dimensions the fit is exact, and nothing is left to check it against.
     """
-    positions = parties.filter(regex=r"^dim\d+$").iloc[:, :dimensions]
+    positions = parties[axes_in(parties)[:dimensions]]
     if positions.empty:
         raise InputError("parties must have a row for each party, and the columns dim1, dim2 and so on.")
     survey, rows = survey.reindex(positions.index), {}

@@ -16,7 +16,7 @@ from polargpu.analysis.space import Space, embed
 from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph, as_graph
-from polargpu.numerics.blocks import Block, RowBlocks
+from polargpu.numerics.blocks import Block
 from polargpu.numerics.der import der_index
 from polargpu.numerics.procrustes import procrustes
 
@@ -54,11 +54,15 @@ def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto")
     A member lies at the mean of their followers, so this is the error of that mean, enlarged because
     each follower's own position rests partly on that member.
     """
+    return first_order_errors(_fitted_part(follows, space), space, space.users.to_numpy(), choose(device))
+
+
+def first_order_errors(graph: Graph, space: Space, users: Array, backend: Backend) -> pd.DataFrame:
+    """`member_errors` for the space's own graph, with the users' positions on the host or the device."""
     if space.spatial and space.spatial.member_errors is not None:
         return space.spatial.member_errors
-    graph, values = _fitted_part(follows, space), space.singular_values
-    blocks, users = RowBlocks(graph.matrix, choose(device)), space.users.to_numpy()
-    *moments, total = map(blocks.backend.to_host, blocks.run(_follower_moments, space.fill, per_row=users))
+    values, blocks = space.singular_values, graph.row_blocks(backend)
+    *moments, total = map(backend.to_host, blocks.run(_follower_moments, space.fill, per_row=users))
     (sums, first, second), sizes = moments, space.masses["members"].to_numpy()[:, None] * total
     means = space.members.to_numpy() * values
     scatter = np.sqrt((second - 2 * means * first + means**2 * sums[:, :1]).clip(0)) / sizes
@@ -105,7 +109,7 @@ def bootstrap(
             labels = side[rows]
             how = balance if isinstance(balance, str) else balance[name]
             lines.append(normal_of(users[labels != 0], labels[labels != 0] > 0, how))
-        return np.array(lines), der_index(np.array(lines) @ users.T, alpha, backend, with_error=False)[0]
+        return np.array(lines), der_index(np.array(lines), alpha, backend, with_error=False, points=users)[0]
 
     def resample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         drawn = Graph(graph.matrix[rows], pd.RangeIndex(n), pd.RangeIndex(len(fitted)))

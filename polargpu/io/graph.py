@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polargpu.backend import thread_stream
+from polargpu.backend import Backend, thread_stream
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
 from polargpu.limits import require_at_most
+from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.ragged import without_repeats
 from polargpu.numerics.scratch import row_spans, stack_rows
 
@@ -23,6 +24,7 @@ class Graph:
     users: pd.Index
     members: pd.Index
     scratch: str | None = None  # the folder of its files, if it is too large for memory
+    blocks: RowBlocks | None = None  # where several stages share one copy on a device or a cluster
 
     @property
     def degrees(self) -> np.ndarray:
@@ -30,6 +32,9 @@ class Graph:
 
     def renamed(self, **ids: Any) -> "Graph":
         return replace(self, **ids)
+
+    def row_blocks(self, backend: Backend) -> RowBlocks:
+        return RowBlocks(self.matrix, backend) if self.blocks is None else self.blocks
 
     def keep(self, *, users: np.ndarray | None = None, members: np.ndarray | None = None) -> "Graph":
         """The part selected by boolean masks."""

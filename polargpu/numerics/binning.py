@@ -46,7 +46,7 @@ def _place(x: np.ndarray, limit: float, bins: int) -> tuple[np.ndarray, np.ndarr
 def bin_labels(
     labels: Sequence[np.ndarray], cells: Array, kept: np.ndarray, all_cells: int, distances: Array, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How many of each label's users, given as ascending rows, are in each kept cell; and the sum of their distances."""
+    """Each label's users per kept cell, and the sum of their distances. A label is its users' ascending rows."""
     xp, width = backend.xp, len(kept)
     slots = np.full(all_cells + 1, width, dtype=np.int32)  # cell -1 reads the last entry
     slots[kept] = np.arange(width)

@@ -16,7 +16,7 @@ from polargpu.numerics.scratch import row_spans
 
 # Entries per block. They depend on the matrix alone, so that sums round alike on any number of cores.
 CPU_BLOCKS = 16
-CPU_BLOCK = (1 << 19, 1 << 22)
+CPU_BLOCK = (1 << 19, 1 << 21)
 GPU_BLOCK = 1 << 25
 _SMALLEST_BLOCK = 1 << 10
 
@@ -111,9 +111,7 @@ class RowBlocks:
             block = Block(offsets, np.asarray(matrix.indices[entries]), weights, self.shape[1], device)
             self._blocks.append(cluster.hold(block) if cluster else block)
 
-    def run(
-        self, function: Callable[..., Any], *shared: Any, per_row: np.ndarray | None = None, stacked: int = 0
-    ) -> list[Any]:
+    def run(self, function: Callable[..., Any], *shared: Any, per_row: Array = None, stacked: int = 0) -> list[Any]:
         """`function(block, [its rows of per_row,] *shared)` for every block.
 
         The first `stacked` of its results have a row for each row, and are joined on the host. The rest
@@ -129,9 +127,7 @@ class RowBlocks:
             self._resident = False
             self._cut(min(self._size, self.host.nnz) // 2)
 
-    def _results(
-        self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: np.ndarray | None
-    ) -> Iterator[Any]:
+    def _results(self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array) -> Iterator[Any]:
         backend = self.backend
         if backend.cluster:
             shared = tuple(a.get() if backend.cuda and isinstance(a, backend.xp.ndarray) else a for a in shared)

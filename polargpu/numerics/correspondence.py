@@ -6,8 +6,8 @@ import numpy as np
 
 from polargpu.backend import Array, one_blas_thread
 from polargpu.numerics.blocks import Block, RowBlocks
-from polargpu.numerics.gram import weighted_gram
-from polargpu.numerics.svd import exact_eigenpairs, randomized_eigenpairs
+from polargpu.numerics.gram import half_gram
+from polargpu.numerics.svd import leading_eigenpairs, randomized_eigenpairs
 
 _ZERO_INERTIA = 1e-12  # eigenvalues lie in [0, 1] and carry rounding errors near 1e-15
 
@@ -35,6 +35,7 @@ class Table:
         sums, weighted, squares, weights = matrix.run(_margins, fill)
         self.column_sums = sums + fill * n
         self.total = float(self.column_sums.sum())
+        self._diagonal = squares
         self._column_squares = squares + 2 * fill * weighted + fill**2 * weights
         # left @ right' is all of S'S that is not sparse: the centring and the fill.
         scale, root_masses = 1 / xp.sqrt(self.column_sums), xp.sqrt(self.column_sums / self.total)
@@ -54,11 +55,14 @@ class Table:
 
         with one_blas_thread():
             if solver == "gram":
-                gram = self.matrix.run(_gram, self.fill)[0] * scale * scale.T + left @ right.T
+                half = self.matrix.run(_gram, self.fill)[0]
+                gram = half + half.T
+                gram += backend.xp.diag(self._diagonal - gram.diagonal())
+                gram = gram * scale * scale.T + left @ right.T
             else:
                 values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
         if solver == "gram":
-            values, vectors = exact_eigenpairs(gram, count, backend)
+            values, vectors = leading_eigenpairs(gram, count, backend)
         values, standard = backend.to_host(values), backend.to_host(vectors * scale) * np.sqrt(self.total)
         real = values > _ZERO_INERTIA
         return np.sqrt(values[real]), standard[:, real]
@@ -86,7 +90,7 @@ def _margins(block: Block, fill: float) -> tuple[Array, ...]:
 
 
 def _gram(block: Block, fill: float) -> tuple[Array]:
-    return (weighted_gram(block, _row_weights(block, fill)),)
+    return (half_gram(block, _row_weights(block, fill)),)
 
 
 def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
@@ -97,9 +101,12 @@ def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
 
 def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:
     weights, matrix = _row_weights(block, fill), block.pair[0]
-    coordinates, squares = matrix @ standard, block.squares[0] @ column_weights
+    if block.weights is None:  # SciPy takes little longer for one more column
+        sums = matrix @ block.backend.xp.column_stack([standard, column_weights])
+        coordinates, squares = sums[:, :-1], sums[:, -1]
+    else:
+        coordinates, squares = matrix @ standard, block.squares[0] @ column_weights
     if fill:
         coordinates += fill * standard.sum(axis=0)
         squares += 2 * fill * (matrix @ column_weights) + fill**2 * column_weights.sum()
-    coordinates *= weights[:, None]
-    return coordinates, 1 / (total * weights), squares * total * weights**2 - 1
+    return coordinates * weights[:, None], 1 / (total * weights), squares * total * weights**2 - 1

@@ -32,8 +32,8 @@ def merge_close(
     if width and backend.cuda:
         backend.launch("merge", rows * n, values, rows, n, *scales, width, bits, shift, cells, outside)
     elif width:
-        for parts in zip(values, *scales, cells, outside, strict=True):
-            _merge_on_cpu(*parts, bits, shift)
+        for row in range(rows):
+            _merge_on_cpu(values[row], [scale[row] for scale in scales], cells[row], outside[row], bits, shift)
 
     merged = []
     for row in range(rows):
@@ -54,15 +54,9 @@ def merge_close(
 
 
 def _merge_on_cpu(
-    values: np.ndarray,
-    centre: float,
-    factor: float,
-    fineness: float,
-    cells: np.ndarray,
-    outside: np.ndarray,
-    bits: int,
-    shift: int,
+    values: np.ndarray, scales: list[float], cells: np.ndarray, outside: np.ndarray, bits: int, shift: int
 ) -> None:
+    centre, factor, fineness = scales
     half, size = len(cells) // 2 << bits, min(len(values), 2 * len(cells))
     places, addends, room = np.empty(size, dtype=np.int32), np.empty(size, dtype=np.int64), np.empty(CHUNK)
     for start in range(0, len(values), size):
@@ -118,7 +112,7 @@ def _on_cuda(places: Array, weights: Array, nodes: int, taps: np.ndarray, backen
 
 
 def _on_cpu(places: np.ndarray, weights: np.ndarray, nodes: int, taps: np.ndarray, backend: Backend) -> np.ndarray:
-    node = places.astype(np.int32 if nodes < 1 << 30 else np.intp)
+    node: np.ndarray = places.astype(np.int32 if nodes < 1 << 30 else np.intp)
     fraction = np.subtract(places, node, out=places)
     upper = weights * fraction
     # Many short transforms stay in cache. Each has room at both ends for what spills over.

@@ -1,36 +1,42 @@
 """The Duclos-Esteban-Ray index and its standard error."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 
-from polargpu.backend import Array, Backend
+from polargpu.backend import Array, Backend, one_blas_thread
 from polargpu.numerics.density import CHUNK, NODES, kernel_sums, merge_close
 
 _GPU_BATCH = 1 << 28  # values per pass, which bounds the working memory at about 7 GB
 
 
-def der_index(samples: Array, alpha: float, backend: Backend, *, with_error: bool) -> np.ndarray:
+def der_index(
+    samples: np.ndarray, alpha: float, backend: Backend, *, with_error: bool, points: Array = None
+) -> np.ndarray:
     """Index, standard error (0 unless asked for) and standard deviation of each row, as a 3 x d array.
 
+    With `points`, the rows are directions, and the points are projected on them where the backend is.
     Raises FloatingPointError if a value is not finite.
     """
-    count, n = samples.shape
+    xp, (count, n) = backend.xp, samples.shape
+    if points is not None:
+        points, n = xp.asarray(points), len(points)
     step = max(1, _GPU_BATCH // n) if backend.cuda else 1
 
-    def measure(rows: Array) -> np.ndarray:
+    def measure(rows: np.ndarray) -> np.ndarray:
         try:
-            return backend.to_host(
-                _measure(backend.xp.ascontiguousarray(backend.xp.asarray(rows)), alpha, backend, with_error)
-            )
+            values = xp.asarray(rows) if points is None else xp.asarray(rows) @ points.T
+            return backend.to_host(_measure(xp.ascontiguousarray(values), alpha, backend, with_error))
         except MemoryError:  # CuPy's OutOfMemoryError is one
+            values = None
             if len(rows) == 1:
                 raise
-        return np.concatenate([measure(half) for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])], axis=1)
+        return np.concatenate([measure(half) for half in np.array_split(rows, 2)], axis=1)
 
-    return np.concatenate(
-        backend.map(measure, [samples[first : first + step] for first in range(0, count, step)]), axis=1
-    )
+    with nullcontext() if points is None else one_blas_thread():
+        measured = backend.map(measure, [samples[first : first + step] for first in range(0, count, step)])
+    return np.concatenate(measured, axis=1)
 
 
 def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:

@@ -12,13 +12,13 @@ from polargpu.numerics.blocks import Block, ones
 from polargpu.numerics.ragged import offsets_of
 
 _DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
-_CPU_PAIRS = 1 << 21  # per step
+_CPU_PAIRS = 1 << 22  # per step
 _GPU_PAIRS = 1 << 26
 _DENSE_CELLS = 1 << 21
 
 
-def weighted_gram(block: Block, row_weights: Array) -> Array:
-    """A' diag(row_weights) A, dense. The cost is the sum of squared row degrees.
+def half_gram(block: Block, row_weights: Array) -> Array:
+    """H such that H + H' is A' diag(row_weights) A off the diagonal. The cost is the sum of squared row degrees.
 
     Where A is binary, rows of equal degree must have equal weights.
     """
@@ -26,11 +26,11 @@ def weighted_gram(block: Block, row_weights: Array) -> Array:
     degrees = np.diff(block.indptr)
     dense = degrees > _DENSE_SHARE * columns
     half = xp.zeros(columns * columns)
-    for batch in _batches(np.where(dense, 0, degrees), _GPU_PAIRS if block.backend.cuda else _CPU_PAIRS):
+    for batch in _batches(
+        np.where(dense | (degrees < 2), 0, degrees), _GPU_PAIRS if block.backend.cuda else _CPU_PAIRS
+    ):
         _add_pairs(half, block, batch, row_weights)
     half = half.reshape(columns, columns)
-    gram = half + half.T
-    gram -= xp.diag(xp.diag(half))
 
     dense_rows, size = np.flatnonzero(dense), max(512, _DENSE_CELLS // columns)
     if len(dense_rows):
@@ -38,9 +38,9 @@ def weighted_gram(block: Block, row_weights: Array) -> Array:
         host = csr_array((data, block.indices, block.indptr), (len(degrees), columns))
     for first in range(0, len(dense_rows), size):
         rows = dense_rows[first : first + size]
-        scaled = xp.asarray(host[rows].toarray()) * xp.sqrt(row_weights[xp.asarray(rows)])[:, None]
-        gram += scaled.T @ scaled
-    return gram
+        scaled = xp.asarray(host[rows].toarray()) * xp.sqrt(row_weights[xp.asarray(rows)] / 2)[:, None]
+        half += scaled.T @ scaled
+    return half
 
 
 def _batches(degrees: np.ndarray, budget: int) -> Iterator[list[tuple[int, np.ndarray]]]:
@@ -48,7 +48,7 @@ def _batches(degrees: np.ndarray, budget: int) -> Iterator[list[tuple[int, np.nd
     by_degree = np.argsort(degrees.astype(np.uint16), kind="stable")  # NumPy sorts 16-bit keys by radix
     batch, room = [], budget
     for degree, (first, last) in enumerate(pairwise(np.cumsum(np.bincount(degrees)).tolist()), start=1):
-        pairs = degree * (degree + 1) // 2
+        pairs = degree * (degree - 1) // 2
         while first < last:
             count = min(last - first, max(1, room // pairs))
             batch.append((degree, by_degree[first : first + count]))
@@ -63,19 +63,15 @@ def _batches(degrees: np.ndarray, budget: int) -> Iterator[list[tuple[int, np.nd
 def _add_pairs(half: Array, block: Block, batch: list[tuple[int, np.ndarray]], row_weights: Array) -> None:
     backend, (data, indices, _) = block.backend, block.entries
     xp = backend.xp
-    ends = offsets_of(np.array([len(rows) * degree * (degree + 1) // 2 for degree, rows in batch]))
+    ends = offsets_of(np.array([len(rows) * degree * (degree - 1) // 2 for degree, rows in batch]))
     cells = xp.empty(int(ends[-1]), dtype=np.int32)
     # Equal weights need no array, and the product of a sparse matrix adds them while other threads run.
     as_product = block.weights is None and not backend.cuda
     for (degree, rows), (start, stop) in zip(batch, pairwise(ends.tolist()), strict=True):
-        entries = xp.asarray(block.indptr[rows]) + xp.arange(degree)[:, None]
+        entries = xp.asarray(block.indptr.take(rows)) + xp.arange(degree)[:, None]
         left, right = (xp.asarray(side) for side in _pairs(degree))
-        members, part = indices[entries], cells[start:stop]
-        xp.add(
-            xp.take(members * block.columns, left, axis=0),
-            xp.take(members, right, axis=0),
-            out=part.reshape(len(left), -1),
-        )
+        members, part = indices.take(entries), cells[start:stop]
+        xp.add((members * block.columns).take(left, 0), members.take(right, 0), out=part.reshape(len(left), -1))
         if not as_product:
             values = data[entries]
             xp.add.at(half, part, ((values * row_weights[xp.asarray(rows)])[left] * values[right]).ravel())
@@ -94,4 +90,4 @@ def gram_seconds(degrees: np.ndarray, columns: int, blocks: int) -> float:
 
 @lru_cache(maxsize=64)
 def _pairs(degree: int) -> tuple[np.ndarray, ...]:
-    return tuple(side.astype(np.int16) for side in np.triu_indices(degree))
+    return tuple(side.astype(np.int16) for side in np.triu_indices(degree, 1))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import linalg
 
 from polargpu.backend import Array, Backend
 
@@ -12,9 +13,13 @@ MAX_PASSES = 500
 _MAX_BLOCKS = 16  # in the basis, before it restarts from its best vectors
 
 
-def exact_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array, Array]:
+def leading_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array, Array]:
     """The `count` largest eigenvalues of a symmetric matrix, descending, and their vectors."""
-    values, vectors = backend.linalg("eigh", gram)
+    size = len(gram)
+    if backend.cuda or size < 20 * count:
+        values, vectors = backend.linalg("eigh", gram)
+    else:
+        values, vectors = linalg.eigh(gram, subset_by_index=(size - count, size - 1), driver="evx", check_finite=False)
     return values[::-1][:count].copy(), vectors[:, ::-1][:, :count].copy()
 
 
@@ -41,7 +46,7 @@ def randomized_eigenpairs(
         new, used = slice(used, used + len(block)), used + len(block)
         basis[new], images[new] = block, times_gram(xp.ascontiguousarray(block.T)).T
         projected[new, :used] = images[new] @ basis[:used].T  # eigh reads only the lower triangle
-        values, mixtures = exact_eigenpairs(projected[:used, :used], 4 * width, backend)
+        values, mixtures = leading_eigenpairs(projected[:used, :used], 4 * width, backend)
         vectors = mixtures[:, :width].T @ basis[:used]
         residuals = mixtures[:, :width].T @ images[:used] - values[:width, None] * vectors
         norms, levels = backend.to_host(xp.sqrt((residuals**2).sum(axis=1))), backend.to_host(values)

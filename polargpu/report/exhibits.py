@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from polargpu.analysis.space import axes_in
 from polargpu.analysis.terms import MIN_USERS
 from polargpu.io.ids import lookup
 from polargpu.io.profiles import party_key
@@ -55,7 +56,7 @@ def parties_in_order(results: Results, party: pd.Series) -> list[str]:
 
 
 def axes_of(results: Results) -> list[str]:
-    return list(results.members.filter(regex=r"^dim\d+$"))
+    return axes_in(results.members)
 
 
 def described_members(results: Results) -> pd.DataFrame:

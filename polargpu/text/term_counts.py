@@ -50,7 +50,7 @@ class TermCounts:
             return by_group(places, part.word_users, len(part.words))
 
         def count_pairs(keys: np.ndarray, places: np.ndarray, users: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-            found = []
+            found: list[tuple[np.ndarray, ...]] = []
             for counts in by_group(places, users, len(keys)):
                 present = np.flatnonzero(counts > 0)
                 pairs, counts = keys.take(present), counts.take(present)

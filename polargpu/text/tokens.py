@@ -67,9 +67,13 @@ class Tokens:
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each text that does not depend on the other texts."""
         words = pd.util.hash_array(self.vocabulary.to_numpy(zero_copy_only=False), categorize=False)
-        places = np.arange(len(self.ids)) - np.repeat(self.offsets[:-1], self.lengths)
-        sums = np.cumsum(pd.util.hash_array(words[self.ids] + places.astype(np.uint64)))
-        return np.diff(np.concatenate([np.zeros(1, np.uint64), sums])[self.offsets])
+
+        def of_part(part: Tokens) -> np.ndarray:
+            places = np.arange(len(part.ids)) - np.repeat(part.offsets[:-1], part.lengths)
+            sums = np.cumsum(pd.util.hash_array(words[part.ids] + places.astype(np.uint64)))
+            return np.diff(np.concatenate([np.zeros(1, np.uint64), sums])[part.offsets])
+
+        return np.concatenate(thread_map(of_part, [part for _, part in self.parts()]))
 
     def texts(self) -> list[str]:
         """The cleaned texts."""

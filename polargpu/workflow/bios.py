@@ -11,6 +11,7 @@ import pandas as pd
 from polargpu.analysis.eccentricity import eccentricity_of_rows
 from polargpu.analysis.space import Space
 from polargpu.analysis.terms import Terms, rank_terms
+from polargpu.backend import Array
 from polargpu.text.dictionary import builtin_issues
 from polargpu.text.groups import Groups, find_mentions, form_groups, needs_sign
 from polargpu.text.keywords import find_terms
@@ -28,7 +29,8 @@ class Reading:
     tables: Tables = field(default_factory=dict)
 
 
-def read_bios(job: Job, users: pd.DataFrame, space: Space, sentiment: Sentiment) -> Reading:
+def read_bios(job: Job, users: pd.DataFrame, space: Space, positions: Array, sentiment: Sentiment) -> Reading:
+    """`positions` are the users', on the device."""
     study, journal = job.study, job.journal
     if "bio" not in users:
         journal.skipped |= dict.fromkeys(["issues", "terms", "eccentricity"], "the study has no bios ([users], bio)")
@@ -67,7 +69,7 @@ def read_bios(job: Job, users: pd.DataFrame, space: Space, sentiment: Sentiment)
                 journal.skipped["signed terms"] = f"they need a score for every bio; {mend}"
     if (listed := study.eccentricity.labels) != "terms":
         labels = dict(zip(listed, find_terms(bios, [[label] for label in listed]), strict=True))
-    return Reading(stars, groups, labels, tables | _eccentricity(job, space, labels))
+    return Reading(stars, groups, labels, tables | _eccentricity(job, positions, labels))
 
 
 def _terms(job: Job, counted: Callable[[], TermCounts], space: Space, stars: np.ndarray | None) -> Terms:
@@ -75,14 +77,14 @@ def _terms(job: Job, counted: Callable[[], TermCounts], space: Space, stars: np.
         return rank_terms(counted(), space.users.to_numpy(), stars, job.study.terms.top, job.study.terms.min_users)
 
 
-def _eccentricity(job: Job, space: Space, labels: dict[str, np.ndarray]) -> Tables:
+def _eccentricity(job: Job, positions: Array, labels: dict[str, np.ndarray]) -> Tables:
     study, journal, backend = job.study, job.journal, job.backend
     if study.space.dimensions < 2:
         journal.skipped["eccentricity"] = "it needs two dimensions or more"
         return {}
     floors = study.eccentricity.min_bin_users, study.eccentricity.min_label_users
     with journal.stage("eccentricity", backend.name, backend.library):
-        result = eccentricity_of_rows(space.users.to_numpy(), labels, study.method, *floors, backend)
+        result = eccentricity_of_rows(positions, labels, study.method, *floors, backend)
     journal.facts["eccentricity"] = {name: value for name, value in vars(result).items() if name != "table"}
     if result.table.empty:
         journal.skipped["eccentricity"] = (

@@ -1,5 +1,7 @@
 """The method of "American politics in 3D", from a study's graph and bios to its tables."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,19 @@ import pandas as pd
 from polargpu.analysis.alignment import align
 from polargpu.analysis.diagnostics import diagnose
 from polargpu.analysis.parties import follower_parties, party_positions, party_spread
-from polargpu.analysis.polarization import polarization
+from polargpu.analysis.polarization import polarization_table
 from polargpu.analysis.regions import regional_means
-from polargpu.analysis.space import Space, along, embed
+from polargpu.analysis.space import Space, along, embed, with_axes
 from polargpu.analysis.survey import SurveyMap, survey_map
-from polargpu.analysis.uncertainty import Bootstrap, bootstrap, intervals, member_errors
+from polargpu.analysis.uncertainty import Bootstrap, bootstrap, first_order_errors, intervals
 from polargpu.analysis.validation import validate
+from polargpu.backend import in_background
 from polargpu.errors import InputError
+from polargpu.io.graph import Graph
 from polargpu.io.profiles import SCALE, party_key
+from polargpu.numerics.der import der_index
 from polargpu.report.exhibits import Groupings
+from polargpu.study import Study
 from polargpu.text.groups import UNSCORED
 from polargpu.text.places import match_regions
 from polargpu.workflow.bios import read_bios
@@ -26,28 +32,42 @@ from polargpu.workflow.job import Job, Tables
 from polargpu.workflow.scoring import Sentiment
 
 _SPECTRUM = 10
-TABLES = (
+_TABLES = (
     *("users", "members", "inertia", "attrition", "components", "contributions", "parties", "spread"),
     *("directions", "axis_fits", "angles", "polarization", "eccentricity", "regions", "validation"),
     *("terms", "extreme_terms", "diagnostics", "member_intervals"),
 )
 
 
+def table_names(study: Study) -> tuple[str, ...]:
+    """Every table that this study may write."""
+    return _TABLES + ("angle_intervals",) * bool(study.uncertainty.bootstrap) + ("survey_map",) * bool(study.survey)
+
+
 def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tables, Groupings]:
     study, journal, backend = job.study, job.journal, job.backend
     settings = job.keys.get("sample"), study.space, study.method, study.parties, study.seed, backend.name
-    space = job.cached("space", lambda job: _space(job, network), *settings)
+    graph = replace(network.sample.graph, blocks=network.sample.graph.row_blocks(backend))
+    space = job.cached("space", partial(_space, graph=graph, members=network.members), *settings)
+    # The positions stay on the device for every later stage. The graph leaves it to the sentiment model.
+    positions = space.users.to_numpy() if backend.cluster else backend.resident(space.users.to_numpy())
+    errors = first_order_errors(graph, space, positions, backend)
+    del graph
+    # Work for the host that needs no sentiment goes on meanwhile.
+    diagnostics = in_background(diagnose, space)
+    followed = in_background(_followed_parties, network)
+    regions = in_background(_regions, job, network)
     qualities = space.contributions().add_prefix("contribution_"), space.cos2().add_prefix("cos2_")
     tables = {
         "attrition": network.sample.attrition,
         "components": network.sample.components,
         "inertia": space.inertia,
         "contributions": pd.concat([space.masses["members"].rename("mass"), *qualities], axis=1).reset_index(),
-        "diagnostics": diagnose(space).reset_index(),
     }
 
     survey = _survey(job, network, space)
-    reading = read_bios(job, network.users, space, sentiment)
+    reading = read_bios(job, network.users, space, positions, sentiment)
+    tables["diagnostics"] = diagnostics.result().reset_index()
     directions, tables["axis_fits"] = fit_issues(job, space, reading.groups)
     normals = directions.loc[directions["kept"], space.users.columns]
     alignment = align(normals)
@@ -58,12 +78,16 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
     with journal.stage("polarization", backend.name, backend.library):
         users, members = along(space.users, normals), along(space.members, normals)
         kept = {name: sides[name] for name in normals.index}
-        measured = polarization(users, groups=kept, alpha=study.polarization.alpha, device=backend.name)
-        tables["polarization"] = measured.reset_index()
+        alpha = study.polarization.alpha
+        measured = der_index(with_axes(normals), alpha, backend, with_error=True, points=positions)
+        tables["polarization"] = polarization_table(users, measured, kept, alpha).reset_index()
 
-    tables |= _uncertainty(job, network, space, kept, directions["balance"], tables)
+    tables["member_intervals"] = intervals(space.members, errors).reset_index()
+    if study.uncertainty.bootstrap:
+        tables |= _bootstrap(job, network, space, kept, directions["balance"], tables)
     with journal.stage("validation"):
-        tables |= _parties(job, network, users, members) | _validation(job, network, space, members)
+        tables |= _parties(job, network, users, members, followed.result())
+        tables |= _validation(job, network, space, members, regions.result())
 
     if survey:
         tables["survey_map"] = survey.table.reset_index()
@@ -79,9 +103,9 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
     return placed | tables | reading.tables, Groupings(sides, reading.labels)
 
 
-def _space(job: Job, network: Network) -> Space:
+def _space(job: Job, graph: Graph, members: pd.DataFrame) -> Space:
     study, journal, backend = job.study, job.journal, job.backend
-    party = network.members.get("party", pd.Series("", network.members.index)).map(party_key)
+    party = members.get("party", pd.Series("", members.index)).map(party_key)
     sides = party.map(dict(zip(map(party_key, job.parties), (-1.0, 1.0), strict=True))).astype(np.float64)
     options = study.space.model_dump()
     options |= {"sides": sides, "spectrum": _SPECTRUM, "seed": study.seed}
@@ -89,7 +113,7 @@ def _space(job: Job, network: Network) -> Space:
         options["regularization"] = 0
     with journal.stage("space", *job.place):
         try:
-            space = embed(network.sample.graph, **options, device=backend)
+            space = embed(graph, **options, device=backend)
         except InputError as error:
             raise InputError(f"{job.sources['follows'].where}: {error}") from None
     if options["regularization"] == "auto" and space.regularization:
@@ -113,7 +137,7 @@ def _space(job: Job, network: Network) -> Space:
     return space
 
 
-def _uncertainty(
+def _bootstrap(
     job: Job, network: Network, space: Space, kept: dict[str, Any], balances: pd.Series, tables: Tables
 ) -> Tables:
     study, graph = job.study, network.sample.graph
@@ -129,22 +153,19 @@ def _uncertainty(
                 graph, space, groups=kept, balance=dict(balances), device=job.backend, report=stage.report, **options
             )
 
-    if study.uncertainty.bootstrap:
-        try:
-            drawn = job.cached(
-                "bootstrap", resample, job.keys.get("space"), list(kept.items()), study.uncertainty, study.polarization
-            )
-        except InputError as error:
-            job.journal.skipped["bootstrap"] = str(error)
-        else:
-            job.journal.facts["bootstrap"] = {"draws": drawn.draws}
-            bounds = drawn.polarization.set_axis(["der", "der_bootstrap_se", "der_low", "der_high"], axis=1)
-            return {
-                "member_intervals": drawn.members.reset_index(),
-                "angle_intervals": drawn.angles,
-                "polarization": tables["polarization"].join(bounds.drop(columns="der"), on="direction"),
-            }
-    return {"member_intervals": intervals(space.members, member_errors(graph, space, device=job.backend)).reset_index()}
+    settings = job.keys.get("space"), list(kept.items()), study.uncertainty, study.polarization
+    try:
+        drawn = job.cached("bootstrap", resample, *settings)
+    except InputError as error:
+        job.journal.skipped["bootstrap"] = str(error)
+        return {}
+    job.journal.facts["bootstrap"] = {"draws": drawn.draws}
+    bounds = drawn.polarization.set_axis(["der", "der_bootstrap_se", "der_low", "der_high"], axis=1)
+    return {
+        "member_intervals": drawn.members.reset_index(),
+        "angle_intervals": drawn.angles,
+        "polarization": tables["polarization"].join(bounds.drop(columns="der"), on="direction"),
+    }
 
 
 def _survey(job: Job, network: Network, space: Space) -> SurveyMap | None:
@@ -157,14 +178,26 @@ def _survey(job: Job, network: Network, space: Space) -> SurveyMap | None:
         raise InputError(f"{job.sources['survey'].where}: {error}") from None
 
 
-def _parties(job: Job, network: Network, users: pd.DataFrame, members: pd.DataFrame) -> Tables:
+def _followed_parties(network: Network) -> pd.Series | None:
     party = network.members.get("party")
-    if party is None or (party == "").all():
+    return None if party is None or (party == "").all() else follower_parties(network.sample.graph, party)
+
+
+def _regions(job: Job, network: Network) -> pd.Series | None:
+    texts = dict(network.users.filter(["location", "bio"]).items())
+    return match_regions(job.small["regions"].index, **texts) if texts and "regions" in job.small else None
+
+
+def _parties(
+    job: Job, network: Network, users: pd.DataFrame, members: pd.DataFrame, followed: pd.Series | None
+) -> Tables:
+    if followed is None:
         job.journal.skipped["parties"] = "the members have no party ([members], party)"
         return {}
+    party = network.members["party"]
     spreads = [
         party_spread(members, party).assign(group="members"),
-        party_spread(users, follower_parties(network.sample.graph, party)).assign(group="followers"),
+        party_spread(users, followed).assign(group="followers"),
     ]
     spread = pd.concat([table for table in spreads if len(table)], ignore_index=True)
     return {
@@ -173,7 +206,7 @@ def _parties(job: Job, network: Network, users: pd.DataFrame, members: pd.DataFr
     }
 
 
-def _validation(job: Job, network: Network, space: Space, members: pd.DataFrame) -> Tables:
+def _validation(job: Job, network: Network, space: Space, members: pd.DataFrame, region: pd.Series | None) -> Tables:
     study, journal, outcomes = job.study, job.journal, job.small.get("regions")
     tables, checks = {}, {}
     if study.members and study.members.benchmark:
@@ -181,10 +214,9 @@ def _validation(job: Job, network: Network, space: Space, members: pd.DataFrame)
         checks["benchmark"] = validate(members, benchmark, groups=network.members.filter(["party", "chamber"]))
     if outcomes is None or study.regions is None:
         journal.skipped["regions"] = "the study has no [regions] table"
-    elif not (texts := dict(network.users.filter(["location", "bio"]).items())):
+    elif region is None:
         journal.skipped["regions"] = "the users have no location or bio"
     else:
-        region = match_regions(outcomes.index, **texts)
         journal.facts["regions"] = {"matched": int(region.notna().sum()), "share": float(region.notna().mean())}
         means = regional_means(space.users, region, outcomes["value"])
         tables["regions"] = means.reset_index()
