@@ -7,6 +7,7 @@ returns an array.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,17 +39,26 @@ class Case:
     traffic: Callable[[Workload], float] | None = None  # bytes that any method must read and write
 
 
-def read(work: Workload) -> Callable[[], Any]:
-    from polargpu.io.follows import read_follows
-    from polargpu.study import load_study
+def reading(title: str, numbers: bool) -> Case:
+    def path(work: Workload) -> Path:
+        return work.study.with_name("follows.csv") if numbers else work.handles
 
-    source = load_study(work.study).sources()["follows"]
-    return lambda: np.sort(read_follows(source, False, choose("cpu")).graph.degrees)
+    def ours(work: Workload) -> Callable[[], Any]:
+        from polargpu.io.follows import read_follows
+        from polargpu.io.tables import Source
 
+        source = Source("follows", (path(work),), {"source": "follower", "target": "target"})
+        return lambda: np.bincount(read_follows(source, False, choose("cpu")).graph.degrees)
 
-def read_with_pandas(work: Workload, **options: Any) -> Callable[[], Any]:
-    path = work.study.with_name("follows.csv")
-    return lambda: np.sort(np.diff(peers.read_edges(path, **options)[0].indptr))
+    def peer(recipe: Callable[..., Any], **options: Any) -> Side:
+        return lambda work: lambda: np.bincount(np.diff(recipe(path(work), **options)[0].indptr))
+
+    recipes = {
+        "pandas": peer(peers.read_edges),
+        "pandas, PyArrow engine": peer(peers.read_edges, engine="pyarrow"),
+        "Polars": peer(peers.read_edges_polars, numbers=numbers),
+    }
+    return Case(title, ours, recipes, traffic=lambda work: path(work).stat().st_size)
 
 
 def ca(title: str, dimensions: int, **options: Any) -> Case:
@@ -91,9 +101,9 @@ def with_pipeline(work: Workload) -> Callable[[], Any]:
     return partial(peers.sentiment_pipeline, work.bios[:SENTIMENT_BIOS], DEFAULT_MODEL)
 
 
-def whole_run(work: Workload) -> Callable[[], Any]:
-    study = work.study
-    return lambda: polargpu.run(study, out=work.fresh("results"), device="cpu").polarization["der"][:3].to_numpy()
+def whole_run(work: Workload, report: bool = True) -> Callable[[], Any]:
+    study, options = work.study, {"device": "cpu", "report": report}
+    return lambda: polargpu.run(study, **options, out=work.fresh("results")).polarization["der"][:3].to_numpy()
 
 
 def chained(work: Workload) -> Callable[[], Any]:
@@ -168,13 +178,8 @@ _POSTS = {
     "traffic": file_bytes("posts.csv"),
 }
 CASES = {
-    "read": Case(
-        "Edge CSV to a matrix",
-        read,
-        {"pandas": read_with_pandas, "pandas, PyArrow engine": partial(read_with_pandas, engine="pyarrow")},
-        repeats=2,
-        traffic=file_bytes("follows.csv"),
-    ),
+    "read": reading("Edge CSV to a matrix", numbers=True),
+    "handles": reading("The same with text for ids", numbers=False),
     "ca3": ca("CA, 3 dimensions", 3),
     "ca10": ca("CA, 10 dimensions", 10),
     "prince": ca(
@@ -225,8 +230,24 @@ CASES = {
         repeats=1,
         traffic=file_bytes("follows.csv", "users.csv"),
     ),
+    "bare": Case(
+        "The same without its report, 20,000 users",
+        partial(whole_run, report=False),
+        {"the recipes chained": chained},
+        repeats=1,
+        scales=False,
+        shape={"users": 20_000},
+    ),
     "files": Case("Edge CSV to stored positions", embed_files, {}, None, repeats=1, traffic=file_bytes("follows.csv")),
-    "budget": Case("The same with memory_gb = 1", partial(embed_files, memory_gb=1), {}, None, repeats=1),
+    "budget": Case(
+        "The same with memory_gb = 1, 18.2M users",
+        partial(embed_files, memory_gb=1),
+        {},
+        None,
+        repeats=1,
+        scales=False,
+        shape={"users": 10 * PAPER_USERS},
+    ),
     "likelihood": Case(
         "Likelihood fit, 100,000 users",
         likelihood,

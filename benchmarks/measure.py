@@ -30,6 +30,13 @@ def best_time(function: Callable[[], Any], repeats: int = 3, within: float = 60)
     return min(times), result
 
 
+def cost_of(function: Callable[[], Any]) -> dict[str, float]:
+    """Of one call. The system's share of the CPU time is mostly that of handing out fresh memory."""
+    before, seconds, after = os.times(), best_time(function, 1)[0], os.times()
+    shares = {"own_cpu_seconds": after.user - before.user, "system_cpu_seconds": after.system - before.system}
+    return {"seconds": seconds, **shares, "gigabytes": peak_gigabytes()}
+
+
 def time_process(*arguments: Any) -> tuple[float, float]:
     """Seconds and peak gigabytes of a fresh Python process, on Linux."""
     start = time.perf_counter()

@@ -32,6 +32,19 @@ def read_edges(path: Path, **options: Any) -> tuple[sparse.csr_array, pd.Index, 
     return matrix, users, members
 
 
+def read_edges_polars(path: Path, numbers: bool) -> tuple[sparse.csr_array, Any, Any]:
+    """With the ids' type given, as its user would know it."""
+    import polars as pl
+
+    edges = pl.read_csv(path, schema={"follower": pl.Int64 if numbers else pl.String, "target": pl.Categorical})
+    users = edges.group_by("follower").agg(pl.col("target").to_physical())
+    lists = users["target"].to_arrow()
+    vectors = np.ones(len(lists.values), np.int8), np.array(lists.values, np.int32), np.array(lists.offsets, np.int32)
+    matrix = sparse.csr_array(vectors)
+    matrix.sum_duplicates()
+    return matrix, users["follower"], edges["target"].unique()
+
+
 def ca(matrix: sparse.csr_array, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """ARPACK on the implicit residual matrix, with a tolerance loose enough for 0.01 degrees and no more."""
     from scipy.sparse.linalg import LinearOperator, svds

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 from scipy import sparse
 
 import polargpu
@@ -41,6 +44,20 @@ class Workload:
         return self.folder / "study.toml"
 
     @cached_property
+    def handles(self) -> Path:
+        """The edge list with text in place of numbers for its users."""
+        path, draft = self.study.with_name("handles.csv"), self.study.with_name("draft.csv")
+        if not path.exists():
+            options = arrow_csv.ConvertOptions(column_types={"follower": pa.string()})
+            edges = arrow_csv.open_csv(self.study.with_name("follows.csv"), convert_options=options)
+            with arrow_csv.CSVWriter(draft, edges.schema) as writer:
+                for batch in edges:
+                    names = pc.binary_join_element_wise("User", pc.utf8_slice_codeunits(batch[0], 0, 10), "_")
+                    writer.write_batch(batch.set_column(0, "follower", names))
+            draft.rename(path)
+        return path
+
+    @cached_property
     def matrix(self) -> sparse.csr_array:
         path = self.study.with_name("matrix.npz")
         if not path.exists():
@@ -69,7 +86,9 @@ class Workload:
 
     @cached_property
     def bios(self) -> pd.Series:
-        return pd.read_csv(self.study.with_name("users.csv"), usecols=["bio"], nrows=self.users)["bio"].dropna()
+        options = arrow_csv.ConvertOptions(include_columns=["bio"], strings_can_be_null=True)
+        batches = arrow_csv.open_csv(self.study.with_name("users.csv"), convert_options=options)
+        return pd.Series(pa.chunked_array([batch[0] for batch in batches])[: self.users].drop_null(), dtype="str")
 
     @cached_property
     def converted_model(self) -> Path:

@@ -4,6 +4,7 @@ import pytest
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, squareform
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 
 from polargpu import InputError, align, find_direction, fit_axes, follower_parties, party_spread, validate
@@ -34,6 +35,15 @@ def test_reaches_the_optimum_of_the_stated_objective(device, balance):
     assert direction.threshold == pytest.approx(-best[3] / np.linalg.norm(best[:3]), abs=1e-6)
     assert direction.kept
     assert direction.normal @ PLANTED > 0.97
+
+
+@pytest.mark.parametrize("gap", [0.5, 30])
+@pytest.mark.parametrize("scale", [1e-3, 1, 300])
+def test_equals_scikit_learn_at_any_scale(scale, gap):
+    x, y = groups(1, gap=gap)
+    x = (x + 5) * scale
+    model = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-12, max_iter=500).fit(x, y)
+    assert degrees(find_direction(x, y).normal, model.coef_[0]) < 0.01
 
 
 def test_an_unconverged_cuml_fit_is_finished(rapids_stand_in):

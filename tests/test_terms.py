@@ -1,4 +1,5 @@
 import itertools
+import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.stats import skew
 
 import polargpu
 from polargpu import match_regions, terms
+from polargpu.text import phrases
 from tests.helpers import append
 
 
@@ -28,6 +30,16 @@ def names(bios, **options):
 )
 def test_what_counts_as_a_term(bio, expected):
     assert names([bio]) == expected
+
+
+def test_the_lexicon_is_textblobs():
+    from textblob.en import lexicon
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # it leaves its file open
+        theirs = dict(lexicon.items())
+    ours = dict(zip(*(column.to_pylist() for column in phrases._lexicon()), strict=True))
+    assert ours.keys() == set(map(str.lower, theirs))
+    assert all(ours[word] == tag for word, tag in theirs.items() if word.islower())
 
 
 def test_plurals_join_their_singular_under_the_commonest_form():

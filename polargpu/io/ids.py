@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
-from polargpu.io.spellings import NONE, encode_after, text_buffers
+from polargpu.io.spellings import NONE, encode_after, text_buffers, text_order
 from polargpu.io.tables import first_true
 from polargpu.numerics.factorize import RUN, factorize, sorted_with_order
 
@@ -77,7 +77,11 @@ def as_text(ids: pa.Array) -> pa.Array | pa.ChunkedArray:
 
 def keys(ids: pa.Array, exact: bool) -> pa.Array:
     """What is compared when trimmed ids are matched. An accented letter has two encodings, which look the same."""
-    return ids if exact else pc.utf8_normalize(pc.utf8_lower(pc.utf8_ltrim(ids, "@")), "NFD")
+    if exact:
+        return ids
+    if pc.all(pc.string_is_ascii(ids)).as_py():
+        return pc.ascii_lower(pc.ascii_ltrim(ids, "@"))
+    return pc.utf8_normalize(pc.utf8_lower(pc.utf8_ltrim(ids, "@")), "NFD")
 
 
 def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, int]:
@@ -101,18 +105,16 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
             "as a floating-point number, which loses the digits of long ids. Export the ids again as text."
         )
     key = keys(spellings, exact)
-    columns = {
-        "digits": pc.if_else(pc.ascii_is_decimal(key), pc.binary_length(key), 1 << 30),
-        "key": key,
-        "as": spellings,
-    }
-    order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns])
-    order = order.filter(pc.not_equal(key, "").take(order))
-    key, spellings = key.take(order), spellings.take(order)
-    firsts = _changes(key)
-    recode[order.to_numpy()] = np.cumsum(firsts) - 1
-    joined = int(_changes(spellings).sum() - firsts.sum())
-    return Coded(recode[raw.codes], spellings.filter(firsts)), joined
+    digits = pc.if_else(pc.ascii_is_decimal(key), pc.binary_length(key), 1 << 30).to_numpy()
+    order = text_order(key, digits)
+    order = order[np.asarray(pc.not_equal(key, ""))[order]]
+    firsts = _changes(key.take(order))
+    groups = np.cumsum(firsts) - 1
+    shared = np.flatnonzero(~(firsts & np.append(firsts[1:], True)))  # the spellings of one id, which are few
+    order[shared] = order[shared][text_order(spellings.take(order[shared]), groups[shared])]
+    recode[order] = groups
+    joined = int(_changes(spellings.take(order[shared])).sum() - firsts[shared].sum())
+    return Coded(recode[raw.codes], spellings.take(order[firsts])), joined
 
 
 def _changes(values: pa.Array) -> np.ndarray:
@@ -123,10 +125,14 @@ def _changes(values: pa.Array) -> np.ndarray:
 
 def lookup(ids: pa.Array, table: pa.Array, exact: bool) -> np.ndarray:
     """The position of each id in `table`, or -1."""
-    pair = [as_integers(side) for side in (ids, table)]
-    if not all(side.type == pa.int64() and not side.null_count for side in pair):
-        pair = [keys(side.cast(pa.large_string()), exact) for side in (ids, table)]
-    elif len(table) and (np.diff(known := pair[1].to_numpy()) > 0).all():  # as `tidy` leaves them
-        places = known.searchsorted(sought := pair[0].to_numpy()).clip(max=len(known) - 1)
-        return np.where(known[places] == sought, places, -1)
-    return pc.index_in(pair[0], value_set=pair[1]).fill_null(-1).to_numpy()
+    sought, known = (as_integers(side) for side in (ids, table))
+    numbered = all(side.type == pa.int64() and not side.null_count for side in (sought, known))
+    if numbered and len(known) and (np.diff(values := known.to_numpy()) > 0).all():  # as `tidy` leaves them
+        places = values.searchsorted(sought := sought.to_numpy()).clip(max=len(values) - 1)
+        return np.where(values[places] == sought, places, -1)
+    sought, known = thread_map(lambda side: keys(side.cast(pa.large_string()), exact), (ids, table))
+    chunks = [chunk for side in (known, sought) for chunk in getattr(side, "chunks", [side])]
+    codes, distinct = encode_after(NONE, pa.chunked_array(chunks, NONE.type))
+    places = np.full(len(distinct) + 1, -1)
+    places[codes[: len(known)][::-1]] = np.arange(len(known))[::-1]
+    return places[codes[len(known) :]]

@@ -1,9 +1,10 @@
-"""Codes for millions of texts, on every core.
+"""Codes and order for millions of texts.
 
 One hash table of them all would miss the cache and keep to one core. So the texts are first dealt into
 buckets by a few of their bytes, and each bucket is hashed on its own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
-from polargpu.numerics.ragged import offsets_of
+from polargpu.numerics.factorize import sorted_with_order
+from polargpu.numerics.ragged import changes, offsets_of
 
 NONE = pa.array([], pa.large_string())
 _PART = 1 << 18  # texts
+_WINDOW = 7  # bytes
+_MASKS = np.array([(1 << 56) - (1 << 56 - 8 * count) for count in range(_WINDOW + 1)], dtype=np.uint64)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,46 @@ def text_buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return bounds, np.frombuffer(characters or b" ", np.uint8)
 
 
+def text_order(texts: pa.Array, groups: np.ndarray) -> np.ndarray:
+    """The stable order by group and then by bytes. Those still tied are sorted by their next few bytes, as integers.
+
+    Arrow's sort follows a pointer for every comparison, and so misses the cache.
+    """
+    read, lengths = _reader(texts)
+    groups, order = sorted_with_order(groups)
+    places, skipped = np.arange(len(order)), 0
+    while len(places):
+        rows = order[places]
+        keys = read(rows, skipped)
+        if (keys != keys[0]).any():
+            ranks = sorted_with_order(keys)[1]
+            if groups[0] != groups[-1]:
+                ranks = ranks[sorted_with_order(groups[ranks])[1]]
+            keys, rows = keys[ranks], rows[ranks]
+            order[places] = rows
+        firsts = changes(groups) | changes(keys)
+        tied = np.flatnonzero(~(firsts & np.append(firsts[1:], True)) & (lengths[rows] >= skipped + _WINDOW))
+        places, groups, skipped = places[tied], np.cumsum(firsts)[tied], skipped + _WINDOW
+    return order
+
+
+def _reader(texts: pa.Array) -> tuple[Callable[[Any, Any], np.ndarray], np.ndarray]:
+    """The texts' lengths, after a function of rows and of the bytes to skip in them.
+
+    It gives their next bytes, and then how many those are, as an integer that sorts as they do.
+    """
+    offsets, characters = text_buffers(texts)
+    padded = np.concatenate([characters[offsets[0] : offsets[-1]], np.zeros(8, dtype=np.uint8)])
+    words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)
+    starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
+
+    def read(rows: Any, skipped: Any) -> np.ndarray:
+        counts = np.minimum(lengths[rows] - skipped, _WINDOW)
+        return (words[starts[rows] + skipped] >> 8 & _MASKS.take(counts)).view(np.int64) << 3 | counts
+
+    return read, lengths
+
+
 def _hash(chunks: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
     coded = pc.dictionary_encode(pa.chunked_array(chunks, NONE.type))
     codes = filled(pa.chunked_array([chunk.indices for chunk in coded.chunks], pa.int32()))
@@ -89,13 +133,11 @@ def _hash(chunks: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
 def _deal(part: Any, buckets: int) -> _Dealt:
     texts = part.cast(NONE.type)
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    offsets, characters = text_buffers(texts)
-    starts, lengths = offsets[:-1], np.diff(offsets)
-    bucket = lengths.astype(np.uint8)
-    for at in (starts, starts + (lengths >> 2), starts + (lengths >> 1), offsets[1:] - 1):
-        bucket *= 37
-        bucket += characters.take(at, mode="clip")
-    bucket &= buckets - 1
-    bucket[lengths == 0] = 0  # what was read there is a neighbour's
+    read, lengths = _reader(texts)
+    mixed = np.zeros(len(texts), dtype=np.uint64)
+    for skipped in (0, (lengths - _WINDOW).clip(0) >> 1, (lengths - _WINDOW).clip(0)):
+        mixed ^= read(slice(None), skipped).view(np.uint64)
+        mixed *= 0x9E3779B97F4A7C15  # Fibonacci hashing
+    bucket = (mixed >> 65 - buckets.bit_length()).astype(np.uint8)
     order = np.argsort(bucket, kind="stable").astype(np.int32)
     return _Dealt(texts.take(order), order, offsets_of(np.bincount(bucket, minlength=buckets)).tolist())

@@ -11,6 +11,7 @@ from polargpu.numerics.ragged import changes, without_repeats
 
 R = TypeVar("R")
 RUN = 1 << 18  # values that one core sorts within its cache
+_ROWS_PER_RUN = 1024  # that a range takes at least, on average, or slicing the runs would cost the most
 _MARKS = 32  # sampled for each range, to make the ranges about equal
 
 
@@ -42,7 +43,7 @@ def by_range(function: Callable[..., R], runs: Sequence[Sequence[np.ndarray]], s
 
     A run is a table whose first column holds its keys, ascending. A range has about `size` rows from all runs.
     """
-    size = size or max(RUN, 1024 * len(runs))
+    size = size or max(RUN, _ROWS_PER_RUN * len(runs))
     stride = max(1, size // _MARKS)
     marks = np.sort(np.concatenate([run[0][k % stride :: stride] for k, run in enumerate(runs)]))
     bounds = without_repeats(marks[size // stride :: size // stride])

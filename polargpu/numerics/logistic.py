@@ -51,7 +51,7 @@ def settle(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray)
         residuals, hessian = _derivatives(solution, design, y, weights)
         gradient = design @ residuals + np.append(solution[:-1], 0)
         step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-12 * len(y):
+        if gradient @ step < 2e-12 * loss:
             return solution - step
         while (trial := _loss(solution - step, design, y, weights)) > loss:
             step /= 2
