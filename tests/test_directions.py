@@ -38,7 +38,7 @@ def test_reaches_the_optimum_of_the_stated_objective(device, balance):
 
 
 @pytest.mark.parametrize("gap", [0.5, 30])
-@pytest.mark.parametrize("scale", [1e-3, 1, 300])
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
 def test_equals_scikit_learn_at_any_scale(scale, gap):
     x, y = groups(1, gap=gap)
     x = (x + 5) * scale

@@ -52,6 +52,13 @@ def test_integers_sort_and_factorize_as_numpy_does(small_parts, count, highs):
     np.testing.assert_equal(factorize.factorize(values)[::-1], np.unique(values, return_inverse=True))
 
 
+def test_ranges_are_about_equal_where_runs_are_many_and_alike():
+    runs = [(np.sort(keys),) for keys in np.random.default_rng(0).integers(2**60, size=(100, 2000))]
+    sizes = list(factorize.by_range(lambda keys, places: len(places), runs, 10_000))
+    assert sum(sizes) == 200_000
+    assert max(sizes) < 15_000
+
+
 @pytest.mark.parametrize("count", [0, 1, 40, 900])
 def test_texts_sort_as_python_does(count):
     rng = random.Random(count)

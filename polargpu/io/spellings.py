@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from polargpu.backend import thread_map
 from polargpu.numerics.factorize import sorted_with_order
-from polargpu.numerics.ragged import changes, offsets_of
+from polargpu.numerics.ragged import changes, joined, offsets_of
 
 NONE = pa.array([], pa.large_string())
 _PART = 1 << 18  # texts
@@ -64,16 +64,15 @@ def encode_after(known: pa.Array, column: pa.ChunkedArray) -> tuple[np.ndarray, 
     def collect(number: int) -> None:
         row = number + bool(len(known))
         ends = zip(hashed, cuts[row].tolist(), np.diff(dealt[row].bounds).tolist(), strict=True)
-        codes[starts[number] :][dealt[row].order] = np.concatenate([own[end - n : end] for (own, _), end, n in ends])
+        codes[starts[number] :][dealt[row].order] = joined(own[end - n : end] for (own, _), end, n in ends)
 
     thread_map(collect, range(len(starts)))
     return codes, pa.concat_arrays([known, *news])
 
 
 def filled(integers: pa.ChunkedArray) -> np.ndarray:
-    """A writable copy, with -1 for a null."""
-    empty = np.zeros(0, integers.type.to_pandas_dtype())
-    return np.concatenate([empty, *(chunk.to_numpy() for chunk in integers.fill_null(-1).chunks)])
+    """Writable, with -1 for a null."""
+    return np.require(integers.fill_null(-1).to_numpy(), requirements="W")
 
 
 def text_buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from operator import getitem
 from typing import TypeVar
 
 import numpy as np
 
 from polargpu.backend import thread_map, thread_stream
-from polargpu.numerics.ragged import changes, without_repeats
+from polargpu.numerics.ragged import changes, joined, without_repeats
 
 R = TypeVar("R")
 RUN = 1 << 18  # values that one core sorts within its cache
-_ROWS_PER_RUN = 1024  # that a range takes at least, on average, or slicing the runs would cost the most
+_ROWS_PER_RUN = 512  # that a range takes at least, on average, or slicing the runs would cost the most
 _MARKS = 32  # sampled for each range, to make the ranges about equal
 
 
@@ -45,16 +46,15 @@ def by_range(function: Callable[..., R], runs: Sequence[Sequence[np.ndarray]], s
     """
     size = size or max(RUN, _ROWS_PER_RUN * len(runs))
     stride = max(1, size // _MARKS)
-    marks = np.sort(np.concatenate([run[0][k % stride :: stride] for k, run in enumerate(runs)]))
+    # Runs are often alike, so each starts its samples at another place.
+    marks = np.sort(np.concatenate([run[0][k * stride // len(runs) :: stride] for k, run in enumerate(runs)]))
     bounds = without_repeats(marks[size // stride :: size // stride])
     cuts = np.array([np.concatenate([[0], run[0].searchsorted(bounds), [len(run[0])]]) for run in runs]).T
+    columns = list(zip(*runs, strict=True))
 
     def one(ends: tuple[np.ndarray, np.ndarray]) -> R:
         spans = list(map(slice, *(end.tolist() for end in ends)))
-        keys, *others = (
-            np.concatenate([column[span] for column, span in zip(columns, spans, strict=True)])
-            for columns in zip(*runs, strict=True)
-        )
+        keys, *others = (joined(map(getitem, column, spans)) for column in columns)
         if len(runs) > 1:
             keys, order = sorted_with_order(keys)
             others = [column.take(order) for column in others]

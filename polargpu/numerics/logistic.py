@@ -68,7 +68,7 @@ def _design(x: np.ndarray) -> np.ndarray:
 
 def _loss(solution: np.ndarray, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     z = solution @ design
-    losses = np.log1p(np.exp(-np.abs(z))) + np.maximum(z, 0) - y * z
+    losses = np.log1p(np.exp(-np.abs(z))) + (np.maximum(z, 0) - y * z)
     return float(weights @ losses + solution[:-1] @ solution[:-1] / 2)
 
 

@@ -1,5 +1,10 @@
 """Rows of unequal length, held as one flat array and the offsets where rows start."""
 
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
 import numpy as np
 
 
@@ -21,6 +26,15 @@ def span_positions(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray,
     positions = np.repeat(starts - taken[:-1], lengths)
     positions += np.arange(len(positions))
     return positions, taken
+
+
+def joined(arrays: Iterable[Any]) -> np.ndarray:
+    """Many short contiguous arrays as one, read-only.
+
+    `np.concatenate` lets go of the interpreter's lock for each, and then threads mostly wait for it.
+    """
+    parts = [np.frombuffer(b"".join(alike), kind) for kind, alike in groupby(arrays, attrgetter("dtype"))]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def changes(ascending: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from polargpu.limits import require_at_most
 from polargpu.numerics.ragged import offsets_of, row_positions
 from polargpu.numerics.scratch import row_spans
 
-_TEXTS_PER_PART = 50_000
+_TEXTS_PER_PART = 100_000
 _WORDS_PER_PART = 1 << 19
 # What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
 # Marks that follow such a character go with it.
@@ -106,6 +106,7 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
     starts = range(0, max(len(column), 1), _TEXTS_PER_PART)
     parts = thread_map(lambda start: _tokenize_part(column.slice(start, _TEXTS_PER_PART)), starts)
     codes, vocabulary = encode_after(NONE, pa.chunked_array([part.vocabulary for part in parts]))
+    pa.default_memory_pool().release_unused()
     recodes = np.split(codes, np.cumsum([len(part.vocabulary) for part in parts]))
     thread_map(lambda k: np.copyto(parts[k].ids, recodes[k].take(parts[k].ids)), range(len(parts)))
     ids, lengths, adjacent, in_address = thread_map(
