@@ -17,6 +17,7 @@ from benchmarks.measure import best_time, time_process, worst_degrees
 from benchmarks.workload import Workload
 from polargpu.analysis.eccentricity import eccentricity_of_rows
 from polargpu.backend import choose
+from polargpu.numerics.der import der_index
 from polargpu.text.tokens import tokenize
 
 Rows = Iterator[dict[str, Any]]
@@ -74,12 +75,16 @@ def stages(work: Workload) -> Rows:
         lambda theirs: float(np.abs(theirs / indices - 1).max()),
     )
 
-    seconds, found = best_time(lambda: eccentricity_of_rows(positions, labels, "standard", None, 1, choose("cuda")))
+    gpu = choose("cuda")
+    seconds, _ = best_time(partial(der_index, work.directions, 0.5, gpu, with_error=False, points=positions))
+    yield {"stage": "DER, 16 directions, projected on the device as in a run", "seconds": seconds}
+
+    seconds, found = best_time(lambda: eccentricity_of_rows(positions, labels, "standard", None, 1, gpu))
     values = found.table.set_index("label")["eccentricity"].reindex(labels)
     yield beside(
         {"stage": "Eccentricity, 172 labels", "seconds": seconds},
         "cupy.histogramdd per label",
-        partial(peers.eccentricity, positions, labels, found.min_bin_users, choose("cuda").xp),
+        partial(peers.eccentricity, positions, labels, found.min_bin_users, gpu.xp),
         lambda theirs: float((theirs / values - 1).abs().max()),
     )
 

@@ -30,6 +30,7 @@ class Workload:
     def __init__(self, folder: Path, users: int, members: int = synthetic.PAPER_MEMBERS, **options: Any) -> None:
         self.folder, self.users, self.options = folder, users, {"members": members, "days": 365, **options}
         self.bin_floor = max(5, min(1000, users // 1821))
+        self.directions = np.random.default_rng(0).normal(size=(16, 3))
 
     def fresh(self, name: str) -> Path:
         """An empty folder, so that no run finds an earlier one's cache."""
@@ -75,7 +76,7 @@ class Workload:
     @cached_property
     def projections(self) -> np.ndarray:
         """The users along 16 directions, one contiguous column each."""
-        return (np.random.default_rng(0).normal(size=(16, 3)) @ self.positions.T).T
+        return (self.directions @ self.positions.T).T
 
     @cached_property
     def labels(self) -> dict[str, np.ndarray]:

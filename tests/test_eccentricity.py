@@ -34,6 +34,15 @@ def test_standard_error_matches_the_spread_of_random_labels():
     assert table["eccentricity_se"].mean() == pytest.approx(table["eccentricity"].std(), rel=0.15)
 
 
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_positions_must_be_finite(device, axis, value):
+    positions = np.zeros((300, 3))
+    positions[7, axis] = value
+    with pytest.raises(InputError, match="missing or infinite"):
+        eccentricity(positions, {"all": np.ones(300, dtype=bool)}, device=device)
+
+
 def test_floors_follow_the_method(device):
     x = np.random.default_rng(0).normal(size=(3000, 3))
     paper = eccentricity(x, {"all": np.ones(3000, bool)}, method="paper", device=device)

@@ -91,6 +91,20 @@ def test_rapids_is_used_and_each_kernel_runs_once(rapids_stand_in, stand_in, stu
     assert sorted(stand_in.launches) == ["bin_labels", "bin_users", "deposit", "interpolate", "probe", "smooth"]
 
 
+def test_the_graph_and_the_positions_go_to_the_device_once(stand_in, study, clean, monkeypatch):
+    cupy, sizes = stand_in.MODULES["cupy"], []
+    upload, (users, edges) = cupy.asarray, clean.attrition.iloc[-1][["users", "edges"]]
+
+    def counted(values, **options):
+        sizes.extend([values.size] * isinstance(values, np.ndarray))
+        return upload(values, **options)
+
+    monkeypatch.setattr(cupy, "asarray", counted)
+    run(study, "cuda")
+    assert sizes.count(edges) == 1
+    assert [size // users for size in sizes if size and not size % users] == [3]
+
+
 def test_scope_needed_gives_the_groups_of_scope_all(study, tiny_bert):
     edit(study, 'sentiment = "stars"', "")
     append(study, f"[sentiment]\nmodel = '{tiny_bert}'\n")

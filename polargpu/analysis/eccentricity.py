@@ -79,7 +79,7 @@ def eccentricity_of_rows(
     common = {name: rows for name, rows in labels.items() if len(rows) >= label_floor}
 
     cells, totals, distances = bin_users(xp.asarray(x), LIMIT, BINS, backend)
-    if not bool(xp.isfinite(distances.max())):
+    if not bool(xp.isfinite(distances.sum())):
         raise not_finite("positions")
     totals = backend.to_host(totals)
     kept = np.flatnonzero(totals >= bin_floor)
