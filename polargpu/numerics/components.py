@@ -6,15 +6,15 @@ from scipy.sparse.csgraph import connected_components
 
 from polargpu.numerics.scratch import row_spans
 
-_SAMPLE_ENTRIES = 100_000
+_SAMPLES = (6, 150)  # entries per column
 
 
 def column_components(matrix: csr_array) -> np.ndarray:
     """A component number for each column, in order of first column. An empty column stands alone."""
     labels = np.arange(matrix.shape[1], dtype=np.int32)
     # A few rows usually join everything, which spares the pass over all edges.
-    stride = matrix.nnz // _SAMPLE_ENTRIES
-    for rows in [slice(None, None, stride)] * (stride > 1) + list(row_spans(matrix.indptr)):
+    strides = [matrix.nnz // (entries * matrix.shape[1]) for entries in _SAMPLES]
+    for rows in [slice(None, None, stride) for stride in strides if stride > 1] + list(row_spans(matrix.indptr)):
         part = matrix[rows]
         ends = labels[part.indices]
         joins = np.concatenate([[False], ends[1:] != ends[:-1], [False]])

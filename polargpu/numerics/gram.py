@@ -84,8 +84,8 @@ def gram_seconds(degrees: np.ndarray, columns: int, blocks: int) -> float:
     """A rough cost, with the eigenvectors, for choosing a solver on the CPU."""
     counts = np.bincount(degrees)
     sizes = np.arange(len(counts))
-    per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 1.0 * sizes**2)
-    return 1e-9 * float(counts @ per_row + 5 * blocks * columns**2 + 0.1 * columns**3)
+    per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 0.85 * sizes**2)
+    return 1e-9 * float(counts @ per_row + 4 * blocks * columns**2 + 0.04 * columns**3)
 
 
 @lru_cache(maxsize=64)
