@@ -32,6 +32,19 @@ def test_what_counts_as_a_term(bio, expected):
     assert names([bio]) == expected
 
 
+@pytest.mark.parametrize("top", [1, 4, 15])
+@pytest.mark.parametrize("paired", [0, 0.5, 1])
+def test_a_short_list_is_the_start_of_a_long_one(top, paired):
+    rng, words = np.random.default_rng(top), [f"w{k}x" for k in range(120)]
+    phrases = [f"{words[2 * k]} {words[2 * k + 1]}" if rng.random() < paired else words[2 * k] for k in range(60)]
+    chances = 1 / np.arange(3, 63)
+    bios = [", ".join(rng.choice(phrases, 3, p=chances / chances.sum())) for _ in range(1500)]
+    options = {"sentiment": rng.integers(1, 6, len(bios)), "min_users": 3}
+    short, long = (terms(bios, np.zeros(len(bios)), top=count, **options).table for count in (top, 10_000))
+    expected = long.groupby(long["sentiment"] == "any").head(top).reset_index(drop=True)
+    pd.testing.assert_frame_equal(short, expected)
+
+
 def test_the_lexicon_is_textblobs():
     from textblob.en import lexicon
 

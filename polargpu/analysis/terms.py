@@ -53,10 +53,10 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
 
 
 def rank_terms(counts: TermCounts, positions: np.ndarray, stars: np.ndarray | None, top: int, least: int) -> Terms:
-    signs, groups = np.zeros(len(positions), dtype=np.int8), {"any": [0, 1, 2]}
+    signs, groups = np.zeros(len(positions), dtype=np.int8), {"any": [0]}
     if stars is not None and stars[counts.tokens.lengths > 0].all():
         signs = (stars >= 3).view(np.int8) + (stars > 3)
-        groups |= {sign: [number] for number, sign in enumerate(_SIGNS)}
+        groups = {"any": [0, 1, 2]} | {sign: [number] for number, sign in enumerate(_SIGNS)}
     found = counts.c_values(signs, groups, least, top)
     signed = found["sentiment"] != "any"
     ranked = [found[chosen].nlargest(top, "c_value", keep="all") for chosen in (~signed, signed)]

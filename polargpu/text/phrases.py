@@ -29,12 +29,11 @@ class Tags:
     lemmas: np.ndarray
 
 
-def find_candidates(tokens: Tokens, tags: Tags) -> tuple[np.ndarray, np.ndarray]:
-    """Which tokens end a term of one word, and of two.
+def find_candidates(tokens: Tokens, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which tokens end a term of one word, and of two, given each token's class.
 
     That is a noun or an adjective alone, or either followed by a noun with no punctuation between.
     """
-    kind = tags.classes.take(tokens.ids)
     single = (kind != OTHER) & ~tokens.in_address
     double = tokens.adjacent & (kind == NOUN) & single
     double[1:] &= single[:-1]

@@ -117,15 +117,15 @@ def tokenize(texts: Iterable[Any]) -> Tokens:
 
 
 def _tokenize_part(texts: Any) -> Tokens:
-    """Cleans each distinct run of non-space characters once. The vocabulary may repeat words."""
+    """Cleans each distinct run of non-space characters once."""
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     require_at_most("characters in one text", pc.max(pc.utf8_length(texts)).as_py() or 0, "texts", "Shorten it")
     offsets, characters = text_buffers(texts)
     if (characters[offsets[0] : offsets[-1]] == ord("\n")).any():
         texts = pc.replace_substring(texts, "\n", " . ")
-    runs = pc.ascii_split_whitespace(texts)
+    runs = pc.ascii_split_whitespace(pc.ascii_lower(texts))
     coded = runs.flatten().dictionary_encode()
-    cleaned = pc.ascii_lower(coded.dictionary)
+    cleaned = coded.dictionary
     foreign = pc.invert(pc.string_is_ascii(cleaned))
     # Python's rules, because Arrow's lower-casing does not know the Greek final sigma.
     lowered = [unicodedata.normalize("NFC", run.lower()) for run in cleaned.filter(foreign).to_pylist()]
@@ -146,4 +146,5 @@ def _tokenize_part(texts: Any) -> Tokens:
     address = np.zeros(len(cleaned), dtype=bool)
     address[mixed.to_numpy(zero_copy_only=False)] = pc.match_substring_regex(cleaned.filter(mixed), _ADDRESS)
     in_address = np.repeat(address, np.diff(bounds))[is_word][ids]
-    return Tokens(pieces.flatten().filter(is_word), ids.astype(np.int32), run_offsets[firsts], adjacent, in_address)
+    words = pieces.flatten().filter(is_word).dictionary_encode()
+    return Tokens(words.dictionary, words.indices.to_numpy().take(ids), run_offsets[firsts], adjacent, in_address)
