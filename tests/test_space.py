@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 import polargpu
 from polargpu import InputError, embed
+from polargpu.backend import choose
 from polargpu.numerics import blocks, components, svd
 from tests.helpers import degrees, dense_ca, random_follows
 
@@ -48,6 +49,17 @@ def test_flat_spectrum_within_a_hundredth_of_a_degree(device, solver):
     for k in range(3):
         assert degrees(space.members.iloc[:, k], members[:, k]) < 1e-4
         assert degrees(space.users.iloc[:, k], users[:, k]) < 1e-4
+
+
+@pytest.mark.parametrize("count", [3, 10])
+@pytest.mark.parametrize("size", [12, 30, 550])
+@pytest.mark.parametrize("head", [[], [0.5] * 3, [0.5] * 4, [0.6, 0.3, 0.2, 0.2 - 1e-7]], ids=str)
+def test_iterating_finds_repeated_and_close_values(head, size, count):
+    diagonal = np.append(head, np.sort(np.random.default_rng(size).uniform(0, 0.1, size - len(head)))[::-1])
+    values, vectors = svd.randomized_eigenpairs(lambda rows: rows * diagonal, size, count, 0, choose("cpu"))
+    np.testing.assert_allclose(values, diagonal[:count], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(count), atol=1e-12)
+    np.testing.assert_allclose(diagonal[:, None] * vectors, vectors * values, atol=1e-8)
 
 
 def test_randomized_solver_raises_rather_than_stop_early(monkeypatch):
@@ -117,7 +129,8 @@ def test_two_substantial_components_are_named():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_components_equal_scipys(seed, monkeypatch):
-    monkeypatch.setattr(components, "_SAMPLE_ENTRIES", 20)
+    monkeypatch.setattr(components, "_SAMPLES", (1, 2))
+    monkeypatch.setattr(components, "_SPAN", 20)
     matrix = sparse.csr_array(np.random.default_rng(seed).random((150, 80)) < 0.006 * (1 + seed))
     expected = connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))[1][:80]
     np.testing.assert_array_equal(components.column_components(matrix), expected)

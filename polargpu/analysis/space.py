@@ -17,7 +17,6 @@ from polargpu.limits import MAX_DIMENSIONS
 from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.correspondence import Cloud, Table
 from polargpu.numerics.gram import gram_seconds
-from polargpu.numerics.svd import block_width
 
 THIN_GRAPH_REGULARIZATION = 0.25
 _MAX_GRAM_SIDE = 20_000
@@ -225,9 +224,7 @@ def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
     """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
     if (matrix.backend.cuda and not matrix.backend.cluster) or matrix.shape[1] > _MAX_GRAM_SIDE:
         return "randomized"
-    iterating = 0.005 * count + 1e-9 * matrix.host.nnz * (6 + 2 * count) * (
-        1.8 + 0.12 * block_width(count, matrix.backend)
-    )
+    iterating = 0.005 * count + 3e-9 * (count + 1) * (matrix.host.nnz + 20 * matrix.shape[0])
     return (
         "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix)) < iterating else "randomized"
     )

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from polargpu.numerics.scratch import row_spans
 
 _SAMPLES = (6, 150)  # entries per column
+_SPAN = 1 << 18  # entries, which fit in the cache
 
 
 def column_components(matrix: csr_array) -> np.ndarray:
@@ -14,9 +15,10 @@ def column_components(matrix: csr_array) -> np.ndarray:
     labels = np.arange(matrix.shape[1], dtype=np.int32)
     # A few rows usually join everything, which spares the pass over all edges.
     strides = [matrix.nnz // (entries * matrix.shape[1]) for entries in _SAMPLES]
-    for rows in [slice(None, None, stride) for stride in strides if stride > 1] + list(row_spans(matrix.indptr)):
+    samples = [slice(None, None, stride) for stride in strides if stride > 1]
+    for rows in [*samples, *row_spans(matrix.indptr, max(_SPAN, 4 * matrix.shape[1]))]:
         part = matrix[rows]
-        ends = labels[part.indices]
+        ends = labels.take(part.indices)
         joins = np.concatenate([[False], ends[1:] != ends[:-1], [False]])
         joins[part.indptr] = False  # neighbouring entries join only within a row
         at = np.flatnonzero(joins)

@@ -1,5 +1,6 @@
 """Correspondence analysis of a sparse table, without ever forming its dense residuals."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.gram import half_gram
 from polargpu.numerics.svd import leading_eigenpairs, randomized_eigenpairs
 
+_FEW_VECTORS = 4  # up to this many, SciPy multiplies them faster one by one than together
+_THREADED_SIDE = 1500  # below this, BLAS threads gain less than they cost the next pass by spinning
 _ZERO_INERTIA = 1e-12  # eigenvalues lie in [0, 1] and carry rounding errors near 1e-15
 
 
@@ -50,8 +53,12 @@ class Table:
         backend, scale, left, right = self.matrix.backend, self._scale, self._left, self._right
         count = min(count, len(scale))
 
-        def times_gram(x: Array) -> Array:
-            return scale * self.matrix.run(_gram_times, self.fill, scale * x)[0] + left @ (right.T @ x)
+        def times_gram(rows: Array) -> Array:
+            if backend.cuda or len(rows) > _FEW_VECTORS:
+                images = self.matrix.run(_gram_times, self.fill, backend.xp.ascontiguousarray(rows.T * scale))[0].T
+            else:
+                images = self.matrix.run(_gram_times_each, self.fill, rows * scale.T)[0]
+            return images * scale.T + (rows @ right) @ left.T
 
         with one_blas_thread():
             if solver == "gram":
@@ -62,7 +69,8 @@ class Table:
             else:
                 values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
         if solver == "gram":
-            values, vectors = leading_eigenpairs(gram, count, backend)
+            with one_blas_thread() if len(gram) < _THREADED_SIDE else nullcontext():
+                values, vectors = leading_eigenpairs(gram, count, backend)
         values, standard = backend.to_host(values), backend.to_host(vectors * scale) * np.sqrt(self.total)
         real = values > _ZERO_INERTIA
         return np.sqrt(values[real]), standard[:, real]
@@ -97,6 +105,10 @@ def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
     image = block.pair[0] @ x
     image *= _row_weights(block, fill)[:, None]
     return (block.pair[1] @ image,)
+
+
+def _gram_times_each(block: Block, fill: float, rows: Array) -> tuple[Array]:
+    return (block.backend.xp.stack([_gram_times(block, fill, row[:, None])[0].ravel() for row in rows]),)
 
 
 def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:

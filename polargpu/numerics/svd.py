@@ -9,7 +9,7 @@ from polargpu.backend import Array, Backend
 
 ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
 _SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
-MAX_PASSES = 500
+MAX_PASSES = 1000
 _MAX_BLOCKS = 16  # in the basis, before it restarts from its best vectors
 
 
@@ -23,28 +23,28 @@ def leading_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array
     return values[::-1][:count].copy(), vectors[:, ::-1][:, :count].copy()
 
 
-def block_width(count: int, backend: Backend) -> int:
-    """A block as wide as `count` finds repeated values. A GPU pays little more for a wider one."""
-    return max(count + 1, 16 * backend.cuda)
-
-
 def randomized_eigenpairs(
     times_gram: Callable[[Array], Array], size: int, count: int, seed: int, backend: Backend
 ) -> tuple[Array, Array]:
-    """The same from products alone: block Krylov iteration from a random start, until residuals vanish.
+    """The same from products with rows of vectors: block Krylov iteration from a random start, until residuals vanish.
 
     A fixed number of power steps, as in the usual randomized SVD, misses axes when the spectrum is flat.
     """
-    xp, width = backend.xp, min(size, block_width(count, backend))
+    # A block as wide as `count` finds repeated values. A GPU pays little more for a wider one.
+    xp, width = backend.xp, min(size, max(count, 16 * backend.cuda))
     room = min(size, (_MAX_BLOCKS + 1) * width)
     # Vectors are rows here, so that the part of the basis in use is contiguous.
     basis, images, projected, used = xp.empty((room, size)), xp.empty((room, size)), xp.zeros((room, room)), 0
     block = xp.asarray(np.random.default_rng(seed).standard_normal((width, size)))
     for _ in range(MAX_PASSES):
-        for _ in range(2):  # once leaves rounding errors that grow from pass to pass
-            block = _orthonormal(block - (block @ basis[:used].T) @ basis[:used] if used else block, backend)
+        block = _orthonormal(block, backend)
+        for _ in range(2 * bool(used)):
+            overlaps = block @ basis[:used].T
+            block = _orthonormal(block - overlaps @ basis[:used], backend)
+            if float((overlaps**2).sum()) < 0.01:  # as a rule, since residuals overlap the basis only by rounding
+                break
         new, used = slice(used, used + len(block)), used + len(block)
-        basis[new], images[new] = block, times_gram(xp.ascontiguousarray(block.T)).T
+        basis[new], images[new] = block, times_gram(block)
         projected[new, :used] = images[new] @ basis[:used].T  # eigh reads only the lower triangle
         values, mixtures = leading_eigenpairs(projected[:used, :used], 4 * width, backend)
         vectors = mixtures[:, :width].T @ basis[:used]
@@ -69,6 +69,9 @@ def randomized_eigenpairs(
 def _orthonormal(rows: Array, backend: Backend) -> Array:
     """Rows that span the same space, by their small Gram matrix, or by the slower QR if nearly dependent."""
     xp = backend.xp
-    rows = rows / xp.sqrt((rows**2).sum(axis=1, keepdims=True))
-    values, vectors = backend.linalg("eigh", rows @ rows.T)
-    return (vectors / xp.sqrt(values)).T @ rows if float(values[0]) > 1e-10 else backend.linalg("qr", rows.T)[0].T
+    gram = rows @ rows.T
+    lengths = xp.sqrt(gram.diagonal())[:, None]
+    values, vectors = backend.linalg("eigh", gram / lengths / lengths.T)
+    if float(values[0]) > 1e-10:
+        return (vectors / lengths / xp.sqrt(values)).T @ rows
+    return backend.linalg("qr", (rows / lengths).T)[0].T
