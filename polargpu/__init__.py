@@ -6,7 +6,7 @@ from typing import Any
 from polargpu.errors import DeviceError as DeviceError
 from polargpu.errors import InputError as InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that importing the package loads no numerical library.
 _HOMES = {
