@@ -24,9 +24,10 @@ def small_parts(monkeypatch):
         (factorize, "_ROWS_PER_RUN", 4),
         (edges, "RUN", 300),
         (ids, "RUN", 70),
-        (spellings, "_PART", 50),
-        (follows, "_PIECE_EDGES", 900),
-        (follows, "_NUMBERED_PIECE_EDGES", 500),
+        (spellings, "PART", 50),
+        (edges, "PART", 50),
+        (follows, "_WEIGHTED_PIECE_EDGES", 900),
+        (follows, "_PIECE_EDGES", 500),
         (delimited, "_PART_BYTES", 4000),
         (profiles, "_PART_ROWS", 100),
         (tokens, "_TEXTS_PER_PART", 200),
@@ -90,7 +91,7 @@ def test_only_ids_that_spell_the_same_become_integers(odd):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("text_from", [0, 1700, 9999])
-@pytest.mark.parametrize("memory", [None, 50_000])
+@pytest.mark.parametrize("memory", [None, 50_000, 240_000])
 def test_edges_equal_a_plain_count(small_parts, tmp_path, weighted, text_from, memory):
     rng = random.Random(text_from)
     numbers = [str(rng.randrange(10 ** rng.choice([1, 3, 18]))) for _ in range(500)] + [""]
@@ -118,7 +119,7 @@ def test_edges_equal_a_plain_count(small_parts, tmp_path, weighted, text_from, m
     assert (read.rows, read.rows - read.blank_rows) == (sum(map(any, named)), sum(map(all, named)))
     written = {user.strip() for user, _ in rows if key(user)}
     assert read.joined_spellings == len(written) - len(set(map(key, written)))
-    assert (graph.scratch is None) == (memory is None)
+    assert (graph.scratch is None) == (memory != 50_000)
 
 
 @pytest.mark.parametrize(

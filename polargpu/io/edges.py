@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from polargpu.errors import InputError
 from polargpu.io import ids, tables
 from polargpu.io.graph import edge_matrix, require_size
 from polargpu.io.numbers import numbers
-from polargpu.io.spellings import NONE, encode_after, filled
+from polargpu.io.spellings import NONE, PART, Dealt, deal, encode_after, encode_dealt, filled
 from polargpu.numerics.factorize import RUN, by_range, sorted_with_order
 from polargpu.numerics.scratch import spill, stack_rows
 
@@ -44,43 +45,67 @@ class Edges:
         self.spellings = dict.fromkeys(["source", "target"], NONE)
         self.folder: str | None = None
         self.most = int(memory // _BYTES_PER_EDGE) or 1  # edges in the works at once
+        self._waiting: list[tuple[_Piece, list[Dealt]]] = []  # pieces whose users have no codes yet
         self._room, self._scratch = memory / 4, scratch or tempfile.gettempdir()
 
-    def add(self, rows: tables.Rows, coded: dict[str, ids.Coded] | None = None) -> int:
-        """Returns how many spellings of users there are by now."""
-        numbered = not coded and not len(self.spellings["source"]) and rows.columns["source"].type == pa.int64()
+    @property
+    def _textual(self) -> bool:
+        return bool(len(self.spellings["source"]) or self._waiting)
 
-        def encode(end: str) -> np.ndarray:
-            if coded:
-                self.spellings[end] = coded[end].ids
-                return coded[end].codes
-            column = rows.columns.pop(end)
-            return filled(column) if numbered and end == "source" else self._codes(end, column)
-
-        source, target = thread_map(encode, self.spellings)
+    def add(self, rows: tables.Rows, coded: dict[str, ids.Coded] | None = None) -> None:
+        if coded:
+            self.spellings = {end: column.ids for end, column in coded.items()}
+            target = coded["target"].codes
+        else:
+            target, self.spellings["target"] = encode_after(self.spellings["target"], rows.columns.pop("target"))
         require_size((0, len(self.spellings["target"])), rows.source.where)
         target = target.astype(np.min_scalar_type(-1 - len(self.spellings["target"])), copy=False)
-        weights = numbers(rows, "weight", low=0) if "weight" in rows.columns else None
-        self._room -= source.nbytes + target.nbytes + (0 if weights is None else weights.nbytes)
+        weights = self._kept(numbers(rows, "weight", low=0)) if "weight" in rows.columns else None
+        piece = _Piece(rows.only(), np.zeros(0, dtype=np.int32), self._kept(target), weights, False)
+        if coded:
+            piece.source = self._kept(coded["source"].codes)
+        elif rows.columns["source"].type == pa.int64() and not self._textual:
+            piece.source, piece.numbered = self._kept(filled(rows.columns.pop("source"))), True
+        else:
+            self._code_users(piece, rows.columns.pop("source"))
+        self.pieces.append(piece)
+
+    def _kept(self, values: np.ndarray) -> np.ndarray:
+        self._room -= values.nbytes
         if self.pieces and self._room < 0:
             self.folder = self._scratch
-        source, target = spill(source, self.folder), spill(target, self.folder)
-        weights = None if weights is None else spill(weights, self.folder)
-        self.pieces.append(_Piece(rows.only(), source, target, weights, numbered))
-        return len(self.spellings["source"])
+        return spill(values, self.folder)
 
-    def _codes(self, end: str, column: pa.ChunkedArray) -> np.ndarray:
-        codes, self.spellings[end] = encode_after(self.spellings[end], column)
-        return codes
+    def _code_users(self, piece: _Piece, column: pa.ChunkedArray) -> None:
+        """Hashing must take in the earlier spellings again, so it waits for as many texts as memory allows."""
+        if not self._waiting and len(self.spellings["source"]) + len(column) <= PART:
+            codes, self.spellings["source"] = encode_after(self.spellings["source"], column)
+            piece.source = self._kept(codes)
+            return
+        self._waiting.append((piece, deal(column)))
+        if sum(len(piece.target) for piece, _ in self._waiting) >= self.most:
+            self._hash_waiting()
+
+    def _hash_waiting(self) -> None:
+        if not self._waiting:
+            return
+        pieces, dealt = zip(*self._waiting, strict=True)
+        self._waiting = []
+        codes, self.spellings["source"] = encode_dealt(self.spellings["source"], list(chain(*dealt)))
+        ends = np.cumsum([len(piece.target) for piece in pieces])
+        for piece, own in zip(pieces, np.split(self._kept(codes), ends), strict=False):
+            piece.source = own
 
     def _code_all_or_none(self) -> bool:
         """Whether the users have codes. One text id takes the place of numbers for all."""
-        if not len(self.spellings["source"]):
+        if not self._textual:
             return False
         for piece in self.pieces:
             if piece.numbered:
-                column = pa.chunked_array([pa.array(piece.source, mask=piece.source < 0)])
-                piece.source, piece.numbered = spill(self._codes("source", column), self.folder), False
+                piece.numbered = False
+                self._code_users(piece, pa.chunked_array([pa.array(piece.source, mask=piece.source < 0)]))
+        self._hash_waiting()
+        pa.default_memory_pool().release_unused()
         return True
 
     def _tidy(self, end: str, exact_ids: bool) -> tuple[ids.Coded, int]:

@@ -16,8 +16,8 @@ from polargpu.io.cudf_edges import encode_with_cudf
 from polargpu.io.edges import Edges
 from polargpu.io.graph import Graph, require_size
 
-_PIECE_EDGES = 1 << 25
-_NUMBERED_PIECE_EDGES = 1 << 20
+_PIECE_EDGES = 1 << 20
+_WEIGHTED_PIECE_EDGES = 1 << 25  # weights take their decimal mark from a whole piece
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,11 @@ def _read_with_arrow(source: tables.Source, edges: Edges) -> None:
         return part
 
     parts: list[tables.Rows] = []
-    size, spellings, adding = 0, 0, None
+    size, adding = 0, None
     for part in thread_stream(compact, tables.stream(source)):
-        # Each piece hashes the earlier spellings again, so pieces grow with them. Numbers need no hashing, but
-        # weights take their decimal mark from a whole piece.
-        plain = part.columns["source"].type == pa.int64() and not spellings and "weight" not in part.columns
-        if size >= min(edges.most, _NUMBERED_PIECE_EDGES if plain else max(_PIECE_EDGES, 4 * spellings)):
-            spellings = adding.result() if adding else 0
+        if size >= min(edges.most, _WEIGHTED_PIECE_EDGES if "weight" in part.columns else _PIECE_EDGES):
+            if adding:
+                adding.result()
             adding, parts, size = in_background(edges.add, tables.join(parts)), [], 0
         parts.append(part)
         size += len(part.columns["source"])

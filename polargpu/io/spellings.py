@@ -17,13 +17,14 @@ from polargpu.numerics.factorize import sorted_with_order
 from polargpu.numerics.ragged import changes, joined, offsets_of
 
 NONE = pa.array([], pa.large_string())
-_PART = 1 << 18  # texts
+PART = 1 << 18  # texts
+_MOST_BUCKETS = 256
 _WINDOW = 7  # bytes
 _MASKS = np.array([(1 << 56) - (1 << 56 - 8 * count) for count in range(_WINDOW + 1)], dtype=np.uint64)
 
 
 @dataclass(frozen=True)
-class _Dealt:
+class Dealt:
     texts: pa.Array  # bucket after bucket
     order: np.ndarray
     bounds: list[int]
@@ -38,19 +39,27 @@ def encode_after(known: pa.Array, column: pa.ChunkedArray) -> tuple[np.ndarray, 
         recoded = [pa.array(recode).take(chunk.indices) for chunk, recode in zip(column.chunks, recodes, strict=False)]
         return filled(pa.chunked_array(recoded, pa.int32())), distinct
     count = len(known) + len(column)
-    if count <= _PART:
+    if count <= PART:
         codes, distinct = _hash([known, *column.cast(NONE.type).chunks])
         return codes[len(known) :], distinct
+    buckets = min(_MOST_BUCKETS, 1 << (2 * count // PART).bit_length())
+    return encode_dealt(known, deal(column, buckets))
 
-    buckets = min(256, 1 << (2 * count // _PART).bit_length())
-    starts = range(0, len(column), _PART)
-    parts = [known] * bool(len(known)) + [column.slice(first, _PART) for first in starts]
-    dealt = thread_map(lambda part: _deal(part, buckets), parts)
+
+def deal(column: pa.ChunkedArray, buckets: int = _MOST_BUCKETS) -> list[Dealt]:
+    """The half of `encode_after` that needs no other texts. There is always a part."""
+    return thread_map(lambda first: _deal(column.slice(first, PART), buckets), range(0, len(column) or 1, PART))
+
+
+def encode_dealt(known: pa.Array, parts: list[Dealt]) -> tuple[np.ndarray, pa.Array]:
+    """The other half, for the parts of any number of columns."""
+    buckets, starts = len(parts[0].bounds) - 1, offsets_of(np.array([len(part.order) for part in parts]))
+    dealt = [_deal(known, buckets), *parts]
     hashed = thread_map(
         lambda k: _hash([part.texts[part.bounds[k] : part.bounds[k + 1]] for part in dealt]), range(buckets)
     )
     # Within a bucket the known texts come first, and so have its first codes.
-    olds = np.split(dealt[0].order, dealt[0].bounds[1:-1]) if len(known) else [np.zeros(0, np.int32)] * buckets
+    olds = np.split(dealt[0].order, dealt[0].bounds[1:-1])
     news = [distinct[len(old) :] for old, (_, distinct) in zip(olds, hashed, strict=True)]
     firsts = len(known) + offsets_of(np.array(list(map(len, news))))
 
@@ -59,14 +68,14 @@ def encode_after(known: pa.Array, column: pa.ChunkedArray) -> tuple[np.ndarray, 
         hashed[k][0][:] = numbers.take(hashed[k][0])
 
     thread_map(renumber, range(buckets))
-    codes, cuts = np.empty(len(column), dtype=np.int32), np.cumsum([np.diff(part.bounds) for part in dealt], axis=0)
+    codes, cuts = np.empty(starts[-1], dtype=np.int32), np.cumsum([np.diff(part.bounds) for part in dealt], axis=0)
 
     def collect(number: int) -> None:
-        row = number + bool(len(known))
+        row = number + 1
         ends = zip(hashed, cuts[row].tolist(), np.diff(dealt[row].bounds).tolist(), strict=True)
         codes[starts[number] :][dealt[row].order] = joined(own[end - n : end] for (own, _), end, n in ends)
 
-    thread_map(collect, range(len(starts)))
+    thread_map(collect, range(len(parts)))
     return codes, pa.concat_arrays([known, *news])
 
 
@@ -129,7 +138,7 @@ def _hash(chunks: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
     return codes, coded.chunks[-1].dictionary if coded.num_chunks else NONE
 
 
-def _deal(part: Any, buckets: int) -> _Dealt:
+def _deal(part: Any, buckets: int) -> Dealt:
     texts = part.cast(NONE.type)
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     read, lengths = _reader(texts)
@@ -139,4 +148,4 @@ def _deal(part: Any, buckets: int) -> _Dealt:
         mixed *= 0x9E3779B97F4A7C15  # Fibonacci hashing
     bucket = (mixed >> 65 - buckets.bit_length()).astype(np.uint8)
     order = np.argsort(bucket, kind="stable").astype(np.int32)
-    return _Dealt(texts.take(order), order, offsets_of(np.bincount(bucket, minlength=buckets)).tolist())
+    return Dealt(texts.take(order), order, offsets_of(np.bincount(bucket, minlength=buckets)).tolist())

@@ -3,9 +3,10 @@
 A pass is a plain function of one block. It runs on this machine's cores, on its GPU, or on a cluster.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class RowBlocks:
         """
         while True:
             try:
-                return self._combine(self._results(function, shared, per_row), stacked)
+                return self._pass(function, shared, per_row, stacked)
             except MemoryError:  # CuPy's OutOfMemoryError is one
                 if not self.backend.cuda or self.backend.cluster or self._size < _SMALLEST_BLOCK:
                     raise
@@ -127,7 +128,7 @@ class RowBlocks:
             self._resident = False
             self._cut(min(self._size, self.host.nnz) // 2)
 
-    def _results(self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array) -> Iterator[Any]:
+    def _pass(self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array, stacked: int) -> list[Any]:
         backend = self.backend
         if backend.cluster:
             shared = tuple(a.get() if backend.cuda and isinstance(a, backend.xp.ndarray) else a for a in shared)
@@ -135,30 +136,31 @@ class RowBlocks:
             (block, *(() if per_row is None else (per_row[rows],)), *shared)
             for block, rows in zip(self._blocks, self._rows, strict=True)
         ]
-        call = partial(call_on_block, function, bool(backend.cluster))
-        if backend.cluster:
-            for results in backend.cluster.map(call, calls):
-                yield tuple(map(backend.xp.asarray, results))
-        elif backend.cuda or len(calls) == 1:
-            for arguments in calls:
-                yield call(*arguments)
-                if not self._resident:
-                    arguments[0].unload()
-        else:
-            yield from thread_stream(lambda arguments: call(*arguments), calls)
+        call, wholes = partial(call_on_block, function, bool(backend.cluster)), dict[int, np.ndarray]()
 
-    def _combine(self, results: Iterable[Any], stacked: int) -> list[Any]:
-        combined: list[Any] = []
-        for rows, parts in zip(self._rows, results, strict=True):
-            if not combined:
-                combined = [np.empty((self.shape[0], *part.shape[1:])) for part in parts[:stacked]]
-                combined += parts[stacked:]
-            else:
-                for total, part in zip(combined[stacked:], parts[stacked:], strict=True):
-                    total += part
-            for whole, part in zip(combined[:stacked], parts, strict=False):
-                whole[rows] = self.backend.to_host(part)
-        return combined
+        def stack(number: int, results: tuple[Array, ...]) -> list[Array]:
+            """Returns the rest. Threads do this themselves, since filling new memory can be most of a pass."""
+            for k, part in enumerate(results[:stacked]):
+                whole = wholes.setdefault(k, np.empty((self.shape[0], *part.shape[1:])))
+                whole[self._rows[number]] = part if backend.cluster else backend.to_host(part)
+            return list(map(backend.xp.asarray, results[stacked:]))
+
+        def here(number: int) -> list[Array]:
+            rest = stack(number, call(*calls[number]))
+            if not self._resident:
+                calls[number][0].unload()
+            return rest
+
+        rests: Iterator[list[Array]]
+        if backend.cluster:
+            rests = starmap(stack, enumerate(backend.cluster.map(call, calls)))
+        else:
+            rests = (map if backend.cuda or len(calls) == 1 else thread_stream)(here, range(len(calls)))
+        totals = next(rests)
+        for rest in rests:
+            for total, part in zip(totals, rest, strict=True):
+                total += part
+        return [*(wholes[k] for k in range(stacked)), *totals]
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """A x, on the host."""
