@@ -36,7 +36,8 @@ class Case:
     repeats: int = 3  # 1 where starting up is part of the job
     scales: bool = True  # False where the size is the case's own
     shape: dict[str, Any] = field(default_factory=dict)  # how its workload differs from the usual
-    traffic: Callable[[Workload], float] | None = None  # bytes that any method must read and write
+    files: tuple[str, ...] = ()  # of the workload, which the timed call reads
+    traffic: Callable[[Workload], float] | None = None  # without files, the bytes that any method must move
 
 
 def reading(title: str, numbers: bool) -> Case:
@@ -58,7 +59,7 @@ def reading(title: str, numbers: bool) -> Case:
         "pandas, PyArrow engine": peer(peers.read_edges, engine="pyarrow"),
         "Polars": peer(peers.read_edges_polars, numbers=numbers),
     }
-    return Case(title, ours, recipes, traffic=lambda work: path(work).stat().st_size)
+    return Case(title, ours, recipes, files=("follows.csv" if numbers else "handles.csv",))
 
 
 def ca(title: str, dimensions: int, **options: Any) -> Case:
@@ -167,17 +168,14 @@ def on_workers(work: Workload, workers: int) -> Callable[[], Any]:
     return call
 
 
-def file_bytes(*names: str) -> Callable[[Workload], float]:
-    return lambda work: sum(work.study.with_name(name).stat().st_size for name in names)
-
-
 _POSTS = {
     "repeats": 1,
     "scales": False,
     "shape": {"users": 1000, "posts": 5_000_000},
-    "traffic": file_bytes("posts.csv"),
+    "files": ("posts.csv",),
 }
 CASES = {
+    "control": Case("Control: filling 200 new bytes a user", lambda work: partial(np.ones, 25 * work.users), {}, None),
     "read": reading("Edge CSV to a matrix", numbers=True),
     "handles": reading("The same with text for ids", numbers=False),
     "ca3": ca("CA, 3 dimensions", 3),
@@ -228,7 +226,7 @@ CASES = {
         whole_run,
         {"the recipes chained": chained},
         repeats=1,
-        traffic=file_bytes("follows.csv", "users.csv"),
+        files=("follows.csv", "users.csv"),
     ),
     "bare": Case(
         "The same without its report, 20,000 users",
@@ -238,7 +236,7 @@ CASES = {
         scales=False,
         shape={"users": 20_000},
     ),
-    "files": Case("Edge CSV to stored positions", embed_files, {}, None, repeats=1, traffic=file_bytes("follows.csv")),
+    "files": Case("Edge CSV to stored positions", embed_files, {}, None, repeats=1, files=("follows.csv",)),
     "budget": Case(
         "The same with memory_gb = 1, 18.2M users",
         partial(embed_files, memory_gb=1),
@@ -247,6 +245,7 @@ CASES = {
         repeats=1,
         scales=False,
         shape={"users": 10 * PAPER_USERS},
+        files=("follows.csv",),
     ),
     "likelihood": Case(
         "Likelihood fit, 100,000 users",

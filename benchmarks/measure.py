@@ -37,6 +37,14 @@ def cost_of(function: Callable[[], Any]) -> dict[str, float]:
     return {"seconds": seconds, **shares, "gigabytes": peak_gigabytes()}
 
 
+def read_ahead(paths: list[Path]) -> None:
+    """Brings files into the system's cache, so that no reading includes the disk's speed."""
+    for path in paths:
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
 def time_process(*arguments: Any) -> tuple[float, float]:
     """Seconds and peak gigabytes of a fresh Python process, on Linux."""
     start = time.perf_counter()

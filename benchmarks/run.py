@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import CASES, Case
-from benchmarks.measure import ROOT, best_time, code_hash, cost_of, memory_speed, peak_gigabytes
+from benchmarks.measure import ROOT, best_time, code_hash, cost_of, memory_speed, peak_gigabytes, read_ahead
 from benchmarks.workload import Workload
 from polargpu.backend import cores
 from polargpu.synthetic import PAPER_USERS
@@ -36,16 +36,19 @@ def time_side(name: str, size: str, side: str, data: Path) -> None:
     """In the child process. With side "prepare", only loads the inputs, which generates and saves them."""
     case = CASES[name]
     work = workload(case, size, data)
+    files = [work.folder / name for name in case.files]
     if side == "prepare":
         for prepare in (case.ours, *case.peers.values()):
             prepare(work)
-        print(json.dumps({"bytes": case.traffic(work) if case.traffic else None}))
+        print(json.dumps({"bytes": case.traffic(work) if case.traffic else sum(f.stat().st_size for f in files)}))
         return
     if side == ONCE:
         case.ours(workload(case, "small", data))()  # so that imports do not count as a cost of size
-        print(json.dumps(cost_of(case.ours(work))))
+    call = case.peers.get(side, case.ours)(work)
+    read_ahead(files)
+    if side == ONCE:
+        print(json.dumps(cost_of(call)))
         return
-    call = (case.ours if side == OURS else case.peers[side])(work)
     seconds, answer = best_time(call, case.repeats, within=10 if case.scales else 120)
     memory = peak_gigabytes()
     if case.difference:
