@@ -54,12 +54,14 @@ def deal(column: pa.ChunkedArray, buckets: int = _MOST_BUCKETS) -> list[Dealt]:
 def encode_dealt(known: pa.Array, parts: list[Dealt]) -> tuple[np.ndarray, pa.Array]:
     """The other half, for the parts of any number of columns."""
     buckets, starts = len(parts[0].bounds) - 1, offsets_of(np.array([len(part.order) for part in parts]))
-    dealt = [_deal(known, buckets), *parts]
+    earlier = deal(pa.chunked_array([known]), buckets)
+    dealt = earlier + parts
     hashed = thread_map(
         lambda k: _hash([part.texts[part.bounds[k] : part.bounds[k + 1]] for part in dealt]), range(buckets)
     )
     # Within a bucket the known texts come first, and so have its first codes.
-    olds = np.split(dealt[0].order, dealt[0].bounds[1:-1])
+    places = [np.split(part.order + number * PART, part.bounds[1:-1]) for number, part in enumerate(earlier)]
+    olds = list(map(np.concatenate, zip(*places, strict=True)))
     news = [distinct[len(old) :] for old, (_, distinct) in zip(olds, hashed, strict=True)]
     firsts = len(known) + offsets_of(np.array(list(map(len, news))))
 
@@ -71,7 +73,7 @@ def encode_dealt(known: pa.Array, parts: list[Dealt]) -> tuple[np.ndarray, pa.Ar
     codes, cuts = np.empty(starts[-1], dtype=np.int32), np.cumsum([np.diff(part.bounds) for part in dealt], axis=0)
 
     def collect(number: int) -> None:
-        row = number + 1
+        row = number + len(earlier)
         ends = zip(hashed, cuts[row].tolist(), np.diff(dealt[row].bounds).tolist(), strict=True)
         codes[starts[number] :][dealt[row].order] = joined(own[end - n : end] for (own, _), end, n in ends)
 
@@ -138,9 +140,8 @@ def _hash(chunks: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
     return codes, coded.chunks[-1].dictionary if coded.num_chunks else NONE
 
 
-def _deal(part: Any, buckets: int) -> Dealt:
-    texts = part.cast(NONE.type)
-    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+def _deal(part: pa.ChunkedArray, buckets: int) -> Dealt:
+    texts = part.cast(NONE.type).combine_chunks()
     read, lengths = _reader(texts)
     mixed = np.zeros(len(texts), dtype=np.uint64)
     for skipped in (0, (lengths - _WINDOW).clip(0) >> 1, (lengths - _WINDOW).clip(0)):

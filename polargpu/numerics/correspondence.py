@@ -108,7 +108,8 @@ def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
 
 
 def _gram_times_each(block: Block, fill: float, rows: Array) -> tuple[Array]:
-    return (block.backend.xp.stack([_gram_times(block, fill, row[:, None])[0].ravel() for row in rows]),)
+    (matrix, transpose), weights = block.pair, _row_weights(block, fill)
+    return (block.backend.xp.stack([transpose @ (weights * (matrix @ row)) for row in rows]),)
 
 
 def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ from polargpu.numerics.blocks import Block, ones
 from polargpu.numerics.ragged import offsets_of
 
 _DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
-_CPU_PAIRS = 4_000_000  # per step
+_CPU_PAIRS = 4_000_000  # per step; at a power of two, `ones` would hold twice as many
 _GPU_PAIRS = 1 << 26
 _DENSE_CELLS = 1 << 21
 
