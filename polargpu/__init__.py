@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from polargpu.errors import ConvergenceError as ConvergenceError
 from polargpu.errors import DeviceError as DeviceError
 from polargpu.errors import InputError as InputError
 
@@ -38,10 +39,18 @@ _HOMES = {
     "text.places": ["match_regions"],
     "text.sentiment": ["score_sentiment"],
 }
-__all__ = ["DeviceError", "InputError", *(name for names in _HOMES.values() for name in names)]
+__all__ = [
+    "ConvergenceError",
+    "DeviceError",
+    "InputError",
+    "synthetic",
+    *(name for names in _HOMES.values() for name in names),
+]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "synthetic":
+        return import_module("polargpu.synthetic")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"polargpu.{module}"), name)

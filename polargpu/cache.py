@@ -25,7 +25,7 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zip
 def code_fingerprint() -> str:
     """Of polargpu's own source, so that other code never meets this code's entries."""
     digest, root = hashlib.sha256(), Path(__file__).parent
-    for path in sorted([*root.rglob("*.py"), *root.glob("data/*")]):
+    for path in sorted([*root.rglob("*.py"), *root.glob("data/*"), *root.glob("_cuda/*.cu")]):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from polargpu import __version__
-from polargpu.errors import DeviceError, InputError
+from polargpu.errors import ConvergenceError, DeviceError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -167,7 +167,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except (InputError, DeviceError, ArithmeticError, OSError, MemoryError) as error:
+    except (InputError, DeviceError, ConvergenceError, OSError, MemoryError) as error:
         resumable = ". Earlier results are whole; mend this and run the same command again." * isinstance(
             error, OSError
         )

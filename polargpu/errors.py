@@ -9,6 +9,10 @@ class DeviceError(RuntimeError):
     """The requested device does not work. The message says why and what to install."""
 
 
+class ConvergenceError(ArithmeticError):
+    """A fit did not converge. The message names the setting to change, where there is one."""
+
+
 def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

@@ -43,8 +43,15 @@ class Results:
             raise AttributeError(f"This run has no table {name!r}. It has {', '.join(tables)}.")
         return tables[name]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _results, (self.folder, dict(self.record), dict(self.tables))  # pickle refuses a read-only mapping
+
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, tables={list(self.tables)})"
+
+
+def _results(folder: Path, record: dict[str, Any], tables: Mapping[str, pd.DataFrame]) -> Results:
+    return Results(folder, record, MappingProxyType(dict(tables)))
 
 
 class Folder:
@@ -88,7 +95,7 @@ class Folder:
         # From this rename on, the run counts as done: `load` reads it, and the next run finishes the move.
         self.draft.rename(self._ready)
         self.finish_move()
-        return Results(self.out, json.loads(text), MappingProxyType(dict(tables)))
+        return _results(self.out, json.loads(text), tables)
 
     def finish_move(self) -> None:
         if files := _files_of(self._ready / "run.json"):
@@ -213,4 +220,4 @@ def load(out: str | Path) -> Results:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is missing or damaged: {first_line(error)}. Run the study again.") from None
-    return Results(out, record, MappingProxyType(tables))
+    return _results(out, record, tables)

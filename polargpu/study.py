@@ -5,7 +5,6 @@ import difflib
 import glob
 import re
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
@@ -16,6 +15,7 @@ from polargpu.analysis.terms import MIN_USERS
 from polargpu.analysis.timeline import require_windows
 from polargpu.analysis.uncertainty import MIN_DRAWS
 from polargpu.errors import InputError, first_line, require_choice
+from polargpu.io.folders import folder_source
 from polargpu.io.profiles import SCALE
 from polargpu.io.tables import Source
 from polargpu.limits import MAX_DIMENSIONS
@@ -263,12 +263,7 @@ def source_of(name: str, table: InputTable, folder: Path, where: object) -> Sour
         encoding=table.encoding,
         decimal=table.decimal,
     )
-    if is_folder and name == "follows":
-        try:
-            _ = source.layouts
-        except InputError:  # not the parts of one edge list, so a file for each member
-            return replace(source, per_member=True)
-    return source
+    return folder_source(source) if is_folder and name == "follows" else source
 
 
 def load_study(path: str | Path, *, scope: str | None = None) -> Study:

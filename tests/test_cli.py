@@ -149,3 +149,19 @@ def test_out_must_be_a_folder(command, study):
     code, _, err = command("run", study, "--out", study, "--quiet", "--no-report")
     assert code == 2
     assert "cannot hold results" in err
+
+
+@pytest.mark.parametrize(("error", "traceback"), [("ZeroDivisionError", True), ("polargpu.ConvergenceError", False)])
+def test_only_our_own_errors_lose_their_traceback(study, error, traceback):
+    code = f"""
+import polargpu.cli, polargpu.preflight
+def fail(*arguments, **options): raise {error}("reason")
+polargpu.preflight.check = fail
+polargpu.cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "check", study], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, traceback)
+
+
+def test_the_generator_comes_with_the_package():
+    subprocess.run([sys.executable, "-c", "import polargpu; polargpu.synthetic.generate"], cwd=ROOT, check=True)

@@ -69,6 +69,34 @@ def test_edge_lists(study, clean, kind):
     assert_same_tables(run(study), clean)
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "setting"),
+    [("part-", "politician", ""), ("a", "targte", ""), ("a", "idol", 'target = "idle"'), ("a", "politician", "")],
+)
+def test_parts_of_an_edge_list_are_never_read_as_members(study, name, column, setting):
+    edges = read_text_table(study.parent / "follows.csv").rename(columns={"target": column})
+    (study.parent / "parts").mkdir()
+    for part in range(6):
+        edges[part::6].to_csv(study.parent / f"parts/{name}{part}.csv", index=False)
+    study.write_text(f'[follows]\npath = "parts"\n{setting}')
+    with pytest.raises(InputError, match=f"has no column .*{column}.*Set target"):
+        polargpu.check(study)
+
+
+@pytest.mark.parametrize("kind", ["float64", "float32", "int64"])
+@pytest.mark.parametrize("ids", ["str", "int64"])
+def test_weights_in_parquet_give_the_result_of_csv(study, kind, ids):
+    edges = read_text_table(study.parent / "follows.csv").astype({"follower": ids})
+    edges["n"] = (1 + edges.index % 3).astype(kind)
+    edges.to_csv(study.parent / "weighted.csv", index=False)
+    edges.to_parquet(study.parent / "weighted.parquet")
+    results = []
+    for suffix in ("csv", "parquet"):
+        study.write_text(f'[follows]\npath = "weighted.{suffix}"\nweight = "n"')
+        results.append(polargpu.run(study, out=study.parent / suffix, device="cpu", report=False))
+    assert_same_tables(*results)
+
+
 def test_a_folder_with_a_file_of_followers_per_member(study, clean):
     folder = study.parent / "lists"
     folder.mkdir()

@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import polargpu
+from polargpu import cache
 from polargpu.numerics import der
 from polargpu.text import classifier
 from tests.helpers import ROOT, append, assert_same_tables, edit, snapshot
@@ -184,3 +186,9 @@ def test_directions_are_split_when_gpu_memory_runs_short(stand_in, monkeypatch):
 
     monkeypatch.setattr(der, "_measure", scarce)
     np.testing.assert_allclose(polargpu.der(x, device="cuda"), polargpu.der(x, device="cpu"))
+
+
+def test_the_fingerprint_covers_the_kernels(monkeypatch):
+    before, read = cache.code_fingerprint.__wrapped__(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b" " * (path.suffix == ".cu"))
+    assert cache.code_fingerprint.__wrapped__() != before

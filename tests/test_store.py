@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import pandas as pd
@@ -90,3 +91,9 @@ def test_results_of_every_released_format_open_whole(folder, tmp_path):
     assert (len(results.users), len(results.members), len(results.authors)) == (300, 20, 20)
     assert "party" in polargpu.summary(results)
     assert not polargpu.compare(folder, folder, out=tmp_path, report=False).moves["moved"].any()
+
+
+def test_results_can_be_pickled(clean):
+    copy = pickle.loads(pickle.dumps(clean))
+    assert_same_tables(copy, clean, 0)
+    assert (copy.folder, copy.record) == (clean.folder, clean.record)

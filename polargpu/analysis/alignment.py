@@ -33,6 +33,8 @@ def align(normals: pd.DataFrame | Mapping[str, Any]) -> Alignment:
 
     table = normals if isinstance(normals, pd.DataFrame) else pd.DataFrame(dict(normals)).T
     axes = table.shape[1]
+    if set(table.columns) == set(axis_names(axes)):
+        table = table[axis_names(axes)]
     lines = np.vstack([np.eye(axes), finite_columns(table, "normals")]) if len(table) else np.eye(axes)
     lengths = np.linalg.norm(lines, axis=1, keepdims=True)
     if not (axes and lengths.all()):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas
+from polargpu.io.frames import as_pandas, row_for_row
 
 
 def finite_columns(values: Any, name: str) -> np.ndarray:
@@ -33,14 +33,19 @@ def columns(values: Any, name: str) -> np.ndarray:
 
 def mask_for(positions: Any, mask: Any, name: str) -> np.ndarray:
     """One boolean per row of `positions`. Labelled data is matched by index, not by order."""
-    labelled = isinstance(mask, pd.Series) and isinstance(positions, pd.DataFrame | pd.Series)
-    if labelled and not mask.index.equals(positions.index):
-        if not (mask.index.is_unique and positions.index.isin(mask.index).all()):
-            raise InputError(f"{name} must have one value for each id in the index of positions.")
-        mask = mask.reindex(positions.index)
-    values = np.asarray(as_pandas(mask))
+    values = np.asarray(row_for_row(mask, positions, name, "positions"))
     if values.shape != (len(positions),) or (
         values.dtype != bool and (pd.isna(values).any() or not np.isin(values, (0, 1)).all())
     ):
         raise InputError(f"{name} must hold True or False for each of the {len(positions):,} positions.")
     return values.astype(bool, copy=False)
+
+
+def group_rows(positions: Any, group: Any, name: str) -> np.ndarray:
+    """The row numbers of a group that is given by row numbers or by a mask."""
+    values = np.asarray(as_pandas(group))
+    if values.dtype.kind not in "iu" and values.size:
+        return np.flatnonzero(mask_for(positions, group, name))
+    if values.ndim != 1 or not values.size or values.min() < 0 or values.max() >= len(positions):
+        raise InputError(f"{name} must be a mask, or one or more row numbers under {len(positions):,}.")
+    return values

@@ -10,7 +10,7 @@ import pandas as pd
 from polargpu.analysis.arguments import columns, mask_for, not_finite
 from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError, require_choice
-from polargpu.io.frames import as_pandas
+from polargpu.io.frames import as_pandas, index_of
 from polargpu.numerics.binning import bin_labels, bin_users
 
 BINS = 50
@@ -52,6 +52,8 @@ def eccentricity(
     >>> eccentricity(positions, {"near": ~far, "far": far}).table["label"].tolist()
     ['far', 'near']
     """
+    if not isinstance(labels, Mapping) and index_of(labels) is None:
+        labels = {name: mask.to_numpy() for name, mask in as_pandas(labels).items()}
     rows = {
         name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in as_pandas(labels).items()
     }

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas
+from polargpu.io.frames import as_pandas, index_of, looked_up, row_for_row
 from polargpu.text.dictionary import Issue, builtin_issues, builtin_labels
 from polargpu.text.groups import UNSCORED, find_mentions, form_groups, needs_sign
 from polargpu.text.keywords import find_terms
@@ -24,12 +24,12 @@ def issue_groups(bios: Any, *, sentiment: Any = None, issues: Mapping[str, Any] 
     >>> issue_groups(["Proud Democrat", "#Republican!", "Democrat turned Republican"])["party"].tolist()
     [-1, 1, 0]
     """
+    stars = None if sentiment is None else stars_for(bios, sentiment)
     bios = pd.Series(as_pandas(bios))
     try:
         chosen = builtin_issues() if issues is None else {k: Issue.model_validate(v) for k, v in issues.items()}
     except ValidationError as error:
         raise InputError(f"issues is not shaped like [issues] of a study file: {error}") from None
-    stars = None if sentiment is None else stars_for(bios, sentiment)
     mentions, sides = find_mentions(tokenize(bios), chosen), {}
     for name, issue in chosen.items():
         if stars is not None or not needs_sign(issue):
@@ -39,10 +39,12 @@ def issue_groups(bios: Any, *, sentiment: Any = None, issues: Mapping[str, Any] 
     return pd.DataFrame(sides, bios.index)
 
 
-def stars_for(bios: pd.Series, sentiment: Any) -> np.ndarray:
-    """A caller's scores in the order of the bios."""
-    sentiment = as_pandas(sentiment)
-    scores = sentiment.reindex(bios.index) if isinstance(sentiment, pd.Series) else pd.Series(sentiment)
+def stars_for(bios: Any, sentiment: Any) -> np.ndarray:
+    """A caller's scores in the order of the bios. A Series may score only some of them."""
+    ids, scored = index_of(bios), index_of(sentiment)
+    if ids is not None and scored is not None and scored.isin(ids).all():
+        sentiment = looked_up(sentiment, ids, "sentiment", "bios")
+    scores = pd.Series(row_for_row(sentiment, bios, "sentiment", "bios"))
     if len(scores) != len(bios) or not scores.dropna().isin(range(1, 6)).all():
         raise InputError("sentiment must hold a whole number from 1 to 5, or nothing, for each bio.")
     return scores.fillna(UNSCORED).to_numpy(np.int8)

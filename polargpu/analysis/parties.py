@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 
 from polargpu.backend import choose
+from polargpu.io.frames import looked_up
 from polargpu.io.graph import as_graph
 from polargpu.numerics.blocks import RowBlocks
 
 
 def party_positions(members: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
     """The mean position of each party's members. Both arguments are indexed by member id."""
-    grouped = members.groupby(_known(party).reindex(members.index).rename("party"))
+    grouped = members.groupby(_known(party, members.index, "members").rename("party"))
     return pd.concat([grouped.size().rename("members"), grouped.mean()], axis=1)
 
 
 def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
     """The party that each user follows most. It is missing where two are level."""
     graph = as_graph(follows)
-    codes, names = pd.factorize(_known(party).reindex(graph.members), sort=True)
+    codes, names = pd.factorize(_known(party, graph.members, "the members of follows"), sort=True)
     counts = RowBlocks(graph.matrix, choose("cpu")).times((codes[:, None] == np.arange(len(names))) * 1.0)
     leader, most = np.full(len(counts), -1), np.zeros(len(counts))
     for code, count in enumerate(counts.T):
@@ -30,11 +31,9 @@ def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
 
 def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
     """The count, mean and standard deviation of every column within each party."""
-    codes, names = pd.factorize(party.reindex(scores.index), sort=True)
+    codes, names = pd.factorize(_known(party, scores.index, "scores"), sort=True)
     rows = []
     for code, name in enumerate(names):
-        if name == "":
-            continue
         people = np.flatnonzero(codes == code)
         for direction, column in scores.items():
             values = column.to_numpy().take(people)
@@ -43,5 +42,6 @@ def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["direction", "party", "n", "mean", "sd"])
 
 
-def _known(party: pd.Series) -> pd.Series:
+def _known(party: pd.Series, ids: pd.Index, owner_name: str) -> pd.Series:
+    party = looked_up(party, ids, "party", owner_name)
     return party.where(party != "")

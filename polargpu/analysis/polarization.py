@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.arguments import columns, not_finite
+from polargpu.analysis.arguments import columns, group_rows, not_finite
 from polargpu.backend import Backend, choose
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
@@ -38,12 +38,16 @@ def polarization(
     `groups` gives, by column, the row numbers or masks of its negative and positive users. The label
     spread is the distance between their means.
     """
+    rows = {
+        name: tuple(group_rows(scores, side, f"Each group of {name!r}") for side in sides)
+        for name, sides in (groups or {}).items()
+    }
     scores = pd.DataFrame(as_pandas(scores))
-    return polarization_table(scores, _measure(scores, alpha, device, with_error=True), groups or {}, alpha)
+    return polarization_table(scores, _measure(scores, alpha, device, with_error=True), rows, alpha)
 
 
 def polarization_table(
-    scores: pd.DataFrame, measured: np.ndarray, groups: Mapping[Any, tuple[Any, Any]], alpha: float
+    scores: pd.DataFrame, measured: np.ndarray, groups: Mapping[Any, tuple[np.ndarray, ...]], alpha: float
 ) -> pd.DataFrame:
     """From what `der_index` found for the columns of `scores`."""
     index, error, sd = measured

@@ -12,6 +12,7 @@ from polargpu.analysis.sample import largest_component
 from polargpu.analysis.spatial import SpatialModel, fit_spatial_model
 from polargpu.backend import Backend, choose
 from polargpu.errors import InputError, require_choice
+from polargpu.io.frames import looked_up
 from polargpu.io.graph import as_graph
 from polargpu.limits import MAX_DIMENSIONS
 from polargpu.numerics.blocks import RowBlocks
@@ -167,7 +168,9 @@ def embed(
         strength = THIN_GRAPH_REGULARIZATION
         table, values, standard, members = solve(strength)
 
-    signs = _axis_signs(members, None if sides is None else sides.reindex(graph.members).to_numpy(float))
+    signs = _axis_signs(
+        members, None if sides is None else looked_up(sides, graph.members, "sides", "the members").to_numpy(float)
+    )
     kept, signs = values[:dimensions], signs[:dimensions]
     standard = standard[:, :dimensions] * signs
     users = table.columns(kept, standard) if wide else table.rows(standard)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from polargpu.analysis.space import axes_in
 from polargpu.errors import InputError
+from polargpu.io.frames import looked_up
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
     positions = parties[axes_in(parties)[:dimensions]]
     if positions.empty:
         raise InputError("parties must have a row for each party, and the columns dim1, dim2 and so on.")
-    survey, rows = survey.reindex(positions.index), {}
+    survey = looked_up(survey, positions.index, "survey", "parties")
+    rows = {}
     require_enough_parties(survey, positions.shape[1])
     for scale, values in survey.items():
         x, y = positions[values.notna()].to_numpy(), values.dropna().to_numpy(float)

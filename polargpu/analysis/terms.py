@@ -11,7 +11,7 @@ from polargpu.analysis.groups import stars_for
 from polargpu.analysis.space import axis_names
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas
+from polargpu.io.frames import as_pandas, row_for_row
 from polargpu.text.term_counts import TermCounts, count_terms
 from polargpu.text.tokens import tokenize
 
@@ -43,10 +43,9 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
     With a `sentiment` from 1 to 5 for every bio, as many signed terms follow: "liberal" in negative bios
     (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms.
     """
-    bios = pd.Series(as_pandas(bios))
     stars = None if sentiment is None else stars_for(bios, sentiment)
-    if isinstance(positions, pd.DataFrame) and not isinstance(bios.index, pd.RangeIndex):
-        positions = positions.reindex(bios.index)
+    positions = row_for_row(positions, bios, "positions", "bios")
+    bios = pd.Series(as_pandas(bios))
     if len(positions) != len(bios):
         raise InputError(f"There are {len(bios):,} bios and {len(positions):,} positions. Give one of each per user.")
     return rank_terms(count_terms(tokenize(bios)), finite_columns(positions, "positions"), stars, top, min_users)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from polargpu.analysis.alignment import align
+from polargpu.analysis.arguments import group_rows
 from polargpu.analysis.directions import normal_of
 from polargpu.analysis.space import Space, embed
 from polargpu.backend import Array, Backend, choose
@@ -41,11 +42,12 @@ def intervals(positions: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
 
 def _fitted_part(follows: Any, space: Space) -> Graph:
     graph = as_graph(follows)
-    if not (graph.users.equals(space.users.index) and graph.members.equals(space.members.index)):
-        graph = graph.keep(users=graph.users.isin(space.users.index), members=graph.members.isin(space.members.index))
-    if graph.matrix.shape != (len(space.users), len(space.members)):
+    if graph.users.equals(space.users.index) and graph.members.equals(space.members.index):
+        return graph
+    rows, columns = graph.users.get_indexer(space.users.index), graph.members.get_indexer(space.members.index)
+    if min(rows.min(), columns.min()) < 0:
         raise InputError("follows must be the graph that the space was fitted on.")
-    return graph
+    return Graph(graph.matrix[rows][:, columns].sorted_indices(), space.users.index, space.members.index)
 
 
 def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto") -> pd.DataFrame:
@@ -100,8 +102,9 @@ def bootstrap(
     graph, backend, rng = _fitted_part(follows, space), choose(device), np.random.default_rng(seed)
     n, axes, fitted = len(graph.users), list(space.members), space.members.to_numpy()
     sides = {name: np.zeros(n, dtype=np.int8) for name in groups or {}}
-    for name, (negative, positive) in (groups or {}).items():
-        sides[name][negative], sides[name][positive] = -1, 1
+    for name, pair in (groups or {}).items():
+        for sign, group in zip((-1, 1), pair, strict=True):
+            sides[name][group_rows(space.users, group, f"Each group of {name!r}")] = sign
 
     def measure(users: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lines = [*np.eye(len(axes))]

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from polargpu.io.frames import looked_up
+
 _LEAST_ROWS = 3
 COLUMNS = ["score", "against", "group", "n", "r", "adjusted_r2"]
 
@@ -12,9 +14,9 @@ def validate(scores: pd.DataFrame, outside: pd.Series, *, groups: pd.DataFrame |
 
     Rows cover everyone ("all"), then each value of each column of `groups`, such as party.
     """
-    outside = outside.reindex(scores.index)
+    outside = looked_up(outside, scores.index, "outside", "scores")
     subsets = [("all", np.ones(len(scores), dtype=bool))]
-    for _, column in () if groups is None else groups.reindex(scores.index).items():
+    for _, column in () if groups is None else looked_up(groups, scores.index, "groups", "scores").items():
         subsets += [(name, (column == name).to_numpy()) for name in sorted(set(column.dropna()) - {""})]
     rows = []
     for score, values in scores.items():

@@ -60,7 +60,9 @@ class Edges:
             target, self.spellings["target"] = encode_after(self.spellings["target"], rows.columns.pop("target"))
         require_size((0, len(self.spellings["target"])), rows.source.where)
         target = target.astype(np.min_scalar_type(-1 - len(self.spellings["target"])), copy=False)
-        weights = self._kept(numbers(rows, "weight", low=0)) if "weight" in rows.columns else None
+        weights = None
+        if "weight" in rows.columns:  # sorted in place later, and Arrow's own buffers are read-only
+            weights = self._kept(np.require(numbers(rows, "weight", low=0), requirements="W"))
         piece = _Piece(rows.only(), np.zeros(0, dtype=np.int32), self._kept(target), weights, False)
         if coded:
             piece.source = self._kept(coded["source"].codes)

@@ -14,6 +14,7 @@ from polargpu.errors import InputError
 from polargpu.io import ids, tables
 from polargpu.io.cudf_edges import encode_with_cudf
 from polargpu.io.edges import Edges
+from polargpu.io.folders import require_follower_lists
 from polargpu.io.graph import Graph, require_size
 
 _PIECE_EDGES = 1 << 20
@@ -49,6 +50,7 @@ def read_follows(
             f"{source.where} holds no edges. It needs one row for each follower and target, with any weight above 0."
         )
     require_size(matrix.shape, source.where)
+    require_follower_lists(source, rows - blank, matrix.nnz)
     user_ids, member_ids = (pd.Index(ids.as_text(names), dtype="str") for names in (users, members))
     graph = Graph(matrix, user_ids, member_ids, edges.folder).without_isolates()
     return Follows(graph, rows, blank, joined, weightless, library="cudf" if on_gpu else "pyarrow")

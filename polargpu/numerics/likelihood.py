@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from polargpu.backend import Array, Backend, one_blas_thread
+from polargpu.errors import ConvergenceError
 from polargpu.numerics.blocks import Block, RowBlocks
 
 GAMMA = 0.5
@@ -184,7 +185,7 @@ def _search(
         if np.vdot(step, trial[2] - gradient) > 0:
             history.append((step, trial[2] - gradient))
         members, (users, value, gradient, hessians) = members + step, trial
-    raise ArithmeticError(f'The likelihood fit did not converge in {MAX_PASSES} passes. Use model = "ca".')
+    raise ConvergenceError(f'The likelihood fit did not converge in {MAX_PASSES} passes. Use model = "ca".')
 
 
 def _inverse_hessian_times(

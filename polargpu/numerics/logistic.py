@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from polargpu.backend import Backend
+from polargpu.errors import ConvergenceError
 
 _Z = 1.959963984540054  # two-sided 95%
 _CONE_DRAWS = 20_000
@@ -56,7 +57,7 @@ def settle(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray)
         while (trial := _loss(solution - step, design, y, weights)) > loss:
             step /= 2
         solution, loss = solution - step, trial
-    raise ArithmeticError("A logistic regression did not converge.")
+    raise ConvergenceError("A logistic regression did not converge.")
 
 
 def _design(x: np.ndarray) -> np.ndarray:

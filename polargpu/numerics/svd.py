@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from polargpu.backend import Array, Backend
+from polargpu.errors import ConvergenceError
 
 ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
 _SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
@@ -60,7 +61,7 @@ def randomized_eigenpairs(
             basis[:best], images[:best] = mixtures.T @ basis[:used], mixtures.T @ images[:used]
             projected[:best, :best], used = xp.diag(values), best
         block = residuals[xp.asarray(unsettled[: size - used])]
-    raise ArithmeticError(
+    raise ConvergenceError(
         f"The randomized solver did not converge in {MAX_PASSES} passes "
         f'(residual {norms[:count].max():.1e}). Use solver = "gram".'
     )

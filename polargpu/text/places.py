@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas, index_of, looked_up
 from polargpu.text.dictionary import data_file
 
 _WORDS = {"in", "me", "or", "hi", "ok", "oh", "la", "de", "al", "ma", "pa", "id"}  # count only in capitals
@@ -43,19 +45,30 @@ def match_regions(regions: Iterable[str], *, location: Any = None, bio: Any = No
             return -1
         return number_of.get(key, of_state.get(states.named_in(text, in_bio), -1))
 
-    given = [pd.Series(texts, dtype="str") for texts in (location, bio) if texts is not None]
+    if location is not None and bio is not None:
+        bio = _bios_beside(location, bio)
+    given = [pd.Series(as_pandas(texts), dtype="str") for texts in (location, bio) if texts is not None]
     index = given[0].index if given else pd.RangeIndex(0)
     numbers, untold = np.full(len(index), -1), np.ones(len(index), dtype=bool)
     if location is not None:
         numbers = _per_distinct(given[0], lambda text: region_of(text, False))
         untold = (given[0].fillna("").str.strip() == "").to_numpy()
     if bio is not None and untold.any():
-        bios = given[-1].reindex(index).fillna("")[untold]
+        bios = given[-1].set_axis(index).fillna("")[untold]
         hopeful = bios.str.len() <= max(map(len, number_of), default=0)
         if american:
             hopeful |= bios.str.contains(states.clue)
         numbers[np.flatnonzero(untold)[hopeful]] = _per_distinct(bios[hopeful], lambda text: region_of(text, True))
     return pd.Series(pd.Categorical.from_codes(numbers, regions), index, name="region")
+
+
+def _bios_beside(location: Any, bio: Any) -> Any:
+    ids = index_of(location)
+    if ids is not None and index_of(bio) is not None:
+        return looked_up(bio, ids, "bio", "location")
+    if len(bio) != len(location):
+        raise InputError(f"There are {len(location):,} locations and {len(bio):,} bios. Give one of each per user.")
+    return bio
 
 
 def _plain(text: str) -> str:
