@@ -9,8 +9,8 @@ from scipy.special import expit
 import polargpu
 from polargpu.analysis.alignment import line_angles
 from polargpu.analysis.directions import normal_of
-from polargpu.analysis.uncertainty import Z
 from polargpu.numerics.procrustes import procrustes
+from polargpu.numerics.significance import Z
 from polargpu.synthetic.follows import MEAN_FOLLOWS, draw_follows
 
 ISSUES = {"aligned": (1, 0.1, 0), "between": (0.6, 0.8, 0), "apart": (0, 0.3, 1)}

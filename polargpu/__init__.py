@@ -7,7 +7,7 @@ from polargpu.errors import ConvergenceError as ConvergenceError
 from polargpu.errors import DeviceError as DeviceError
 from polargpu.errors import InputError as InputError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that importing the package loads no numerical library.
 _HOMES = {
@@ -21,7 +21,9 @@ _HOMES = {
     "store": ["Results", "load"],
     "findings": ["summary"],
     "analysis.sample": ["Sample", "select_sample"],
-    "analysis.space": ["Space", "embed"],
+    "analysis.space": ["Space"],
+    "analysis.embedding": ["embed"],
+    "analysis.chance": ["chance"],
     "analysis.directions": ["Direction", "find_direction", "fit_axes"],
     "analysis.groups": ["issue_groups", "match_labels"],
     "analysis.alignment": ["Alignment", "align"],

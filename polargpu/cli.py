@@ -138,7 +138,7 @@ def compare(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the comparison.")],
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Align two runs on their shared members, and show what changed."""
+    """Place two runs in one space, and show what changed."""
     from polargpu import comparing, findings
 
     print(findings.summary(comparing.compare(before, after, out=out, device=device.value)))

@@ -2,20 +2,29 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from polargpu import __version__, store
-from polargpu.analysis import change
-from polargpu.backend import choose
+from polargpu.analysis import change, member_change
+from polargpu.analysis.common_space import Wave, common_space, require_shared_structure
+from polargpu.analysis.space import axes_in
+from polargpu.backend import Backend, choose
 from polargpu.errors import InputError
+from polargpu.findings.evidence import is_noise, real_axes
 from polargpu.io.ids import lookup
 from polargpu.io.profiles import party_key
-from polargpu.report.exhibits import Groupings, described_members
+from polargpu.privacy import described_members, private_files
+from polargpu.report.exhibits import Groupings
 from polargpu.report.painter import Painter
 from polargpu.report.writer import write_report
-from polargpu.stored import kept_directions, network_results, stored_space
+from polargpu.stored import kept_directions, network_results
+from polargpu.stored_sample import has_sample, read_sample
+
+Tables = dict[str, pd.DataFrame]
 
 
 def compare(
@@ -26,44 +35,36 @@ def compare(
     device: str = "auto",
     report: bool = True,
 ) -> store.Results:
-    """Aligns the later run on the earlier by their shared members, and writes what changed to `out`."""
+    """Places two runs in one space, by the members that they share, and writes what changed to `out`."""
     runs, backend = [network_results(before), network_results(after)], choose(device)
+    _require_comparable(runs, Path(out))
     settings = [run.record["settings"] for run in runs]
-    for table, key in (("space", "dimensions"), ("space", "model"), ("polarization", "alpha")):
-        if len(values := {run[table][key] for run in settings}) > 1:
-            raise InputError(
-                f"{runs[0].folder} and {runs[1].folder} differ in {key} of [{table}]: "
-                f"{' and '.join(map(repr, sorted(values)))}. Run both with the same."
-            )
-    if Path(out, "tables", "users.parquet").exists() or Path(out, "tables", "hashtags.csv").exists():
-        raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
-    redefined = [
-        name for name, issue in settings[0]["issues"].items() if settings[1]["issues"].get(name, issue) != issue
-    ]
-    first = _wave(runs[0], redefined)
-    second, alignment = change.align_waves(
-        first, _wave(runs[1], redefined, first, any(run["exact_ids"] for run in settings))
+    exact = any(run["exact_ids"] for run in settings)
+    users, members = (
+        _spelt_alike([pd.Index(run.tables[name]["id"]) for run in runs], exact) for name in ("users", "members")
     )
+    described = [described_members(run).set_axis(ids) for run, ids in zip(runs, members, strict=True)]
+    positions = [table[axes_in(table)] for table in described]
+    require_shared_structure(*positions)
 
-    described = described_members(runs[0]).set_index("id")[["name", "affiliation"]]
-    tables = {
-        "moves": change.moves(first, second).join(described).reset_index(),
-        "party_changes": change.party_changes(first, second),
-        "angle_changes": change.angle_changes(first, second),
-        "polarization_changes": change.polarization_changes(
-            first, second, settings[0]["polarization"]["alpha"], backend
-        ),
-    }
-    notes = [f"The issue {name} is defined differently in the two runs, and is not compared." for name in redefined]
-    for name in ("sample", "method"):
-        if settings[0][name] != settings[1][name]:
-            notes.append(
-                f"The runs differ in their {name} settings, which alone changes the results. Run both with the same."
-            )
-    if alignment["r2"] < 0.5:
-        notes.append("The two spaces fit each other poorly, so their axes may not mean the same. Try fewer dimensions.")
-    if len({run.record["space"]["regularization"] for run in runs}) > 1:
-        notes.append("The runs differ in regularization, which alone shrinks one space. Run both with the same.")
+    notes: list[str] = []
+    alignment: dict[str, Any] = {"shared_users": int(users[0].isin(users[1]).sum())}
+    if all(map(has_sample, runs)):
+        waves = _waves(runs, users, described, notes)
+        tables, fitted = _changes(runs, waves, positions[0], backend, notes)
+        alignment |= fitted
+    else:
+        tables = {"moves": member_change.untested_moves(*positions)}
+        notes.append(
+            "A run is from a polargpu that did not store the edges, so no change could be tested, and moves.csv "
+            "holds raw differences. Run that study again."
+        )
+    moves = tables["moves"]
+    # An account is public if either wave lists it.
+    names = pd.concat(described).sort_values("is_public", ascending=False, kind="stable")
+    names = names.loc[~names.index.duplicated(), ["name", "affiliation", "is_public"]]
+    tables["moves"] = moves.join(names).reset_index()
+
     record = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {"polargpu": __version__},
@@ -77,9 +78,10 @@ def compare(
             }
             for run in runs
         ],
-        "alignment": alignment | {"shared_users": int(first.users.index.isin(second.users.index).sum())},
+        "alignment": {"shared_members": len(moves), **alignment, **_likeness(moves, positions[0].columns)},
         "notes": notes,
         "skipped": {name: "the waves share no party or kept issue" for name, table in tables.items() if table.empty},
+        "private": private_files(tables),
     }
     tables = {name: table for name, table in tables.items() if len(table)}
     with store.claim(out) as folder:
@@ -89,29 +91,81 @@ def compare(
         return folder.publish(tables, record)
 
 
-def _wave(
-    results: store.Results, left_out: list[str], earlier: change.Wave | None = None, exact: bool = False
-) -> change.Wave:
-    """With `earlier`, the ids that it shares take its spelling."""
-    space, directions = stored_space(results), kept_directions(results).drop(index=left_out, errors="ignore")
-    users, members, axes = space.users.index, space.members.index, space.members.columns
-    party = described_members(results)["affiliation"]
-    if earlier:
-        spelt = {party_key(name): name for name in earlier.party}
-        party = party.map(lambda name: spelt.get(party_key(name), name))
-        users, members = _spelt_as(users, earlier.users.index, exact), _spelt_as(members, earlier.members.index, exact)
-    errors = results.member_intervals.set_index("id").reindex(space.members.index)["se_" + axes].to_numpy()
-    return change.Wave(
-        space.users.set_axis(users),
-        space.members.set_axis(members),
-        pd.DataFrame(errors, members, axes),
-        party.set_axis(members),
-        directions[axes],
-        directions["cone_degrees"],
-        results.polarization.set_index("direction").get("der_bootstrap_se", pd.Series()),
-    )
+def _require_comparable(runs: list[store.Results], out: Path) -> None:
+    for table, key in (("space", "dimensions"), ("polarization", "alpha")):
+        if len(values := {run.record["settings"][table][key] for run in runs}) > 1:
+            raise InputError(
+                f"{runs[0].folder} and {runs[1].folder} differ in {key} of [{table}]: "
+                f"{' and '.join(map(repr, sorted(values)))}. Run both with the same."
+            )
+    for run in filter(is_noise, runs):
+        raise InputError(f"{run.folder} has no structure to compare: none of its axes is stronger than chance.")
+    if (out / "tables/users.parquet").exists() or (out / "tables/hashtags.csv").exists():
+        raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
 
 
-def _spelt_as(ids: pd.Index, model: pd.Index, exact: bool) -> pd.Index:
-    rows = lookup(pa.array(ids), pa.array(model), exact)
-    return model[rows].where(rows >= 0, ids)
+def _spelt_alike(ids: list[pd.Index], exact: bool) -> list[pd.Index]:
+    """The later wave's ids take the earlier's spelling."""
+    earlier, later = ids
+    rows = lookup(pa.array(later), pa.array(earlier), exact)
+    return [earlier, earlier[rows].where(rows >= 0, later)]
+
+
+def _waves(
+    runs: list[store.Results], users: list[pd.Index], members: list[pd.DataFrame], notes: list[str]
+) -> list[Wave]:
+    first, second = (run.record["settings"] for run in runs)
+    redefined = [name for name, issue in first["issues"].items() if second["issues"].get(name, issue) != issue]
+    notes += [f"The issue {name} is defined differently in the two runs, and is not compared." for name in redefined]
+    if any(first["sample"][key] != second["sample"][key] for key in ("min_followers", "min_posts")):
+        notes.append("The runs differ in their sample settings, which alone changes who is in. Run both with the same.")
+    spelt = {party_key(name): name for name in members[0]["affiliation"]}
+    waves = []
+    for run, user_ids, described in zip(runs, users, members, strict=True):
+        graph, groups = read_sample(run)
+        issues = kept_directions(run).index.drop(redefined, errors="ignore")
+        waves.append(
+            Wave(
+                graph.renamed(users=user_ids, members=described.index),
+                described["affiliation"].map(lambda name: spelt.get(party_key(name), name)),
+                {name: (user_ids[groups[name][0]], user_ids[groups[name][1]]) for name in issues},
+            )
+        )
+    if unmatched := sorted((set(waves[0].party) ^ set(waves[1].party)) - {""}):
+        notes.append(f"These parties are in one wave only, and their means are not compared: {', '.join(unmatched)}.")
+    return waves
+
+
+def _changes(
+    runs: list[store.Results], waves: list[Wave], like: pd.DataFrame, backend: Backend, notes: list[str]
+) -> tuple[Tables, dict[str, Any]]:
+    settings = [run.record["settings"] for run in runs]
+    real = min(len(real_axes(run)) for run in runs)
+    min_follows = max(run["sample"]["min_follows"] for run in settings)
+    placed, evened = common_space(waves, like, min_follows, real, backend)
+    notes += evened
+    if len(untested := like.columns[real:]):
+        notes.append(f"Not beyond chance in both runs, and so not tested for change: {', '.join(untested)}.")
+
+    members, turns = member_change.place_members(placed), change.issue_turns(*placed)
+    alpha = settings[0]["polarization"]["alpha"]
+    tables = {
+        "moves": member_change.moves(members[0], members[1], real),
+        "party_changes": member_change.party_changes(members[0], members[1], real),
+        "angle_changes": change.angle_changes(turns, like.columns, real),
+        "polarization_changes": change.polarization_changes(placed[0], placed[1], turns, real, alpha, backend),
+    }
+    first, second = (wave.positions.iloc[:, :real] for wave in members)
+    for axis, r in first.corrwith(like).dropna().items():
+        if r < 0.8:
+            notes.append(f"{axis} of the common space is not that of the first run: they correlate {r:.2f}.")
+    return tables, {"axes": first.corrwith(second).to_dict()}
+
+
+def _likeness(moves: pd.DataFrame, axes: pd.Index) -> dict[str, float]:
+    before, change = (moves[prefix + axes].to_numpy() for prefix in ("before_", "change_"))
+    spread = before.var(axis=0).sum()
+    return {
+        "r2": float(1 - (change**2).sum(axis=1).mean() / spread),
+        "stretch": float(np.sqrt((before + change).var(axis=0).sum() / spread)),
+    }

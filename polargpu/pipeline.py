@@ -13,20 +13,22 @@ import pandas as pd
 
 from polargpu import __version__, store
 from polargpu.analysis.sample import Sample
-from polargpu.analysis.space import Space
+from polargpu.analysis.space import Space, Unshrunk
 from polargpu.analysis.spatial import SpatialModel
 from polargpu.analysis.terms import Terms
 from polargpu.analysis.uncertainty import Bootstrap
-from polargpu.analysis.usage import Usage
+from polargpu.analysis.usage import DailyUses, Usage
 from polargpu.backend import gpu_name
 from polargpu.cache import Cache
 from polargpu.cluster import connect
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph
 from polargpu.journal import Journal
+from polargpu.privacy import private_files
 from polargpu.report.exhibits import Groupings
 from polargpu.report.painter import Painter
 from polargpu.report.writer import write_report
+from polargpu.stored_sample import SAMPLE_FILE, write_sample
 from polargpu.study import Study, load_study
 from polargpu.workflow import network, posts
 from polargpu.workflow.inputs import Network, read_network, read_small_tables
@@ -34,7 +36,7 @@ from polargpu.workflow.job import InputFiles, Job, Tables
 from polargpu.workflow.scoring import Sentiment
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "torch", "transformers")
-_CACHED = (Network, Sample, Graph, Space, SpatialModel, Terms, Usage, Bootstrap)
+_CACHED = (Network, Sample, Graph, Space, Unshrunk, SpatialModel, Terms, Usage, DailyUses, Bootstrap)
 
 
 def run(
@@ -56,15 +58,17 @@ def run(
         job, scoring = stack.enter_context(prepare(load_study(study, scope=sentiment), device, scheduler, progress))
         folder = stack.enter_context(store.claim(out))
         names = network.table_names(job.study) * ("follows" in job.sources) + posts.TABLES * ("posts" in job.sources)
-        folder.require_free([*map(store.table_file, names), "run.json", *["report.html"] * report])
+        others = ["run.json", *["report.html"] * report, *[SAMPLE_FILE] * ("follows" in job.sources)]
+        folder.require_free([*map(store.table_file, names), *others])
         painter = stack.enter_context(Painter()) if report else None
         files, cache = InputFiles(job.sources), Cache(folder.cache, _CACHED)
         job = replace(job, files=files, cache=cache)
         scoring.warm_up(job)
 
-        tables, groupings = _analyse(job, scoring)
+        tables, groupings = _analyse(job, scoring, folder.draft)
 
         record = _record(job, device) | {"inputs": {name: files.describe(name) for name in job.sources}}
+        record["private"] = private_files(tables)
         if painter:
             with job.journal.stage("report", library="matplotlib"):
                 write_report(store.Results(folder.out, record, tables), groupings, folder.draft, painter)
@@ -90,14 +94,16 @@ def prepare(study: Study, device: str, scheduler: str | None, progress: bool) ->
         yield job, scoring
 
 
-def _analyse(job: Job, scoring: Sentiment) -> tuple[Tables, Groupings]:
+def _analyse(job: Job, scoring: Sentiment, draft: Path) -> tuple[Tables, Groupings]:
     skipped = job.journal.skipped
     # Both inputs are read before either is analysed, so that a fault in one does not wait for sentiment.
     usage = posts.read_usage(job) if "posts" in job.sources else None
     tables: Tables = {}
     groupings = Groupings()
     if "follows" in job.sources:
-        tables, groupings = network.study_network(job, read_network(job), scoring)
+        inputs = read_network(job)
+        tables, groupings = network.study_network(job, inputs, scoring)
+        write_sample(inputs.sample.graph, groupings.issues, draft)
     else:
         skipped["space"] = "the study has no [follows] table"
     if usage is None:

@@ -21,10 +21,9 @@ import pyarrow.csv as arrow_csv
 
 from polargpu.errors import InputError, first_line
 
-FORMAT = 1
+FORMAT = 2
 _WORK = ".polargpu"
-_PRIVATE = "users.parquet"
-_GITIGNORE = f"# Inferred politics of private people: do not publish.\n{_PRIVATE}\n{_WORK}/\n"
+_GITIGNORE_TITLE = "# Inferred politics of private people: do not publish."
 # Text that a spreadsheet would run. A plain @handle or negative number calls nothing, and stays as it is.
 _FORMULA = re.compile(r"^(?='*(?:[=+\t\r]|-(?![\d.]*$)|@(?![\w.]*$)))")
 
@@ -99,22 +98,26 @@ class Folder:
 
     def finish_move(self) -> None:
         if files := _files_of(self._ready / "run.json"):
+            self._hide(_read_record(self._ready / "run.json").get("private", []))
             for name in set(_files_of(self.out / "run.json")) - set(files):
                 (self.out / name).unlink(missing_ok=True)
             for name in files:
                 if (self._ready / name).exists():
                     (self.out / name).parent.mkdir(exist_ok=True)
                     (self._ready / name).replace(self.out / name)
-            self._hide_private_files()
         shutil.rmtree(self._ready, ignore_errors=True)
 
-    def _hide_private_files(self) -> None:
-        for folder in (self.out, self.out / "tables"):  # the second, where the user has a list of their own
-            path = folder / ".gitignore"
-            if not path.exists():
-                path.write_text(_GITIGNORE, "utf-8")
-            if _PRIVATE.encode() in path.read_bytes():
-                return
+    def _hide(self, private: list[str]) -> None:
+        """Tells git to ignore these files. Lines are only ever added, and never to the user's own list in `out`."""
+        path = self.out / ".gitignore"
+        if path.exists() and not path.read_bytes().startswith(_GITIGNORE_TITLE.encode()):
+            path = self.out / "tables" / ".gitignore"
+        path.parent.mkdir(exist_ok=True)
+        text = path.read_bytes() if path.exists() else b""
+        wanted = [line.encode() for line in (_GITIGNORE_TITLE, f"{_WORK}/", *(Path(name).name for name in private))]
+        if missing := [line for line in wanted if line not in text.splitlines()]:
+            with path.open("ab") as file:
+                file.write((b"\n" if text and not text.endswith(b"\n") else b"") + b"\n".join(missing) + b"\n")
 
 
 @contextmanager
@@ -139,7 +142,7 @@ def claim(out: str | Path) -> Iterator[Folder]:
 
 
 def table_file(name: str) -> str:
-    return f"tables/{_PRIVATE}" if name == "users" else f"tables/{name}.csv"
+    return "tables/users.parquet" if name == "users" else f"tables/{name}.csv"
 
 
 def _files_of(record: Path) -> list[str]:
@@ -198,21 +201,22 @@ def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
     return table[list(columns)]
 
 
+def current_file(out: Path, name: str) -> Path:
+    """Where a file of the last finished run is, even if that run was killed while moving them."""
+    unmoved = out / _WORK / "ready" / name
+    return unmoved if unmoved.exists() else out / name
+
+
 def load(out: str | Path) -> Results:
     """Reopens the results that `run` wrote to a folder."""
     out = Path(out)
-
-    def current(name: str) -> Path:
-        unmoved = out / _WORK / "ready" / name
-        return unmoved if unmoved.exists() else out / name
-
-    path = current("run.json")
+    path = current_file(out, "run.json")
     if not path.is_file():
         raise InputError(f"{out} holds no results: it has no run.json. Name the --out folder of a run.")
     try:
         record, tables = _read_record(path), {}
         for name, described in record["tables"].items():
-            path = current(described["file"])
+            path = current_file(out, described["file"])
             tables[name] = _read_table(path, described["columns"])
             if len(tables[name]) != described["rows"]:
                 raise ValueError(f"it has {len(tables[name]):,} rows where the run wrote {described['rows']:,}")

@@ -1,14 +1,19 @@
 """A finished run's space, from its stored tables."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.space import Space, axes_in, axis_names
+from polargpu.analysis.embedding import refit
+from polargpu.analysis.space import Space, Unshrunk, axes_in, axis_names
 from polargpu.analysis.spatial import SpatialModel
+from polargpu.backend import choose
 from polargpu.errors import InputError
 from polargpu.store import Results, load, table_file
+from polargpu.stored_sample import has_sample, read_sample
 
 _NEEDED = {"members", "inertia", "contributions", "components", "directions", "member_intervals", "polarization"}
 
@@ -26,21 +31,60 @@ def network_results(results: Results | str | Path) -> Results:
     return results
 
 
+@dataclass(frozen=True, kw_only=True)
+class StoredSpace(Space):
+    """What the tables do not hold about the users is worked out from the stored edges, when first asked for."""
+
+    results: Results
+
+    def contributions(self, side: str = "members") -> pd.DataFrame:
+        return self._stored("contribution_") if side == "members" else self._refitted.contributions(side)
+
+    def cos2(self, side: str = "members") -> pd.DataFrame:
+        return self._stored("cos2_") if side == "members" else self._refitted.cos2(side)
+
+    def shares(self, side: str) -> np.ndarray:
+        if side == "members":
+            return super().shares(side)
+        sizes = self.results.users["follows"].to_numpy()
+        if self.results.record["settings"]["follows"]["weight"] and has_sample(self.results):
+            sizes = self.fitted_graph(read_sample(self.results)[0]).matrix.sum(axis=1)
+        return sizes / sizes.sum()
+
+    def _stored(self, prefix: str) -> pd.DataFrame:
+        axes = self.members.columns
+        return self.results.contributions.set_index("id")[prefix + axes].set_axis(axes, axis=1)
+
+    @cached_property
+    def _refitted(self) -> Space:
+        graph = self.fitted_graph(read_sample(self.results)[0])
+        return refit(graph, replace(self, spatial=None, unshrunk=None), choose("cpu"))
+
+
 def stored_space(results: Results | str | Path) -> Space:
-    """The space of a run, for `project` and `place`. Its masses, contributions and diagnostics are in the tables."""
+    """The space of a run, as `embed` returned it."""
     results = network_results(results)
-    facts, axes = results.record["space"], axis_names(results.record["settings"]["space"]["dimensions"])
-    users, members, spatial = results.users.set_index("id"), results.members.set_index("id"), None
+    facts, axes = results.record["space"], pd.Index(axis_names(results.record["settings"]["space"]["dimensions"]))
+    users, members = results.users.set_index("id"), results.members.set_index("id")
+    contributions, spatial, unshrunk = results.contributions.set_index("id"), None, None
     if model := facts.get("likelihood"):
-        centre = np.array(model["centre"])
-        spatial = SpatialModel(users["activity"], members["popularity"], centre, model["scale"], model["objective"])
-    return Space(
+        user_errors, member_errors = (
+            table["se_" + axes].set_axis(axes, axis=1) for table in (users, results.member_intervals.set_index("id"))
+        )
+        described = np.array(model["centre"]), model["scale"], model["objective"]
+        spatial = SpatialModel(users["activity"], members["popularity"], *described, user_errors, member_errors)
+    if "spreads" in facts:
+        unshrunk = Unshrunk(contributions["score_" + axes].set_axis(axes, axis=1), np.array(facts["spreads"]))
+    return StoredSpace(
+        results=results,
         singular_values=results.inertia["singular_value"].to_numpy()[: len(axes)],
         users=users[axes],
         members=members[axes],
         inertia=results.inertia,
-        masses={"members": results.contributions.set_index("id")["mass"]},
+        masses={"members": contributions["mass"]},
         components=results.components,
+        weight_pivot=facts.get("weight_pivot"),
+        unshrunk=unshrunk,
         spatial=spatial,
         **{name: facts[name] for name in ("total_inertia", "solver", "regularization", "fill")},
     )

@@ -29,7 +29,7 @@ Scope = Literal["auto", "needed", "all", "none"]
 # Each kept issue becomes a column beside these.
 _RESERVED = (
     r"dim\d+|se_.*|survey_.*|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
-    "|activity|popularity|known|coverage|listed"
+    "|activity|popularity|known|coverage|listed|is_public"
 )
 
 
@@ -117,7 +117,8 @@ class SpaceSettings(Settings):
     dimensions: Annotated[int, Field(ge=1, le=MAX_DIMENSIONS)] = 3
     solver: Literal["auto", "randomized", "gram"] = "auto"
     regularization: Literal["auto"] | Annotated[float, Field(ge=0)] = "auto"
-    model: Literal["ca", "likelihood"] = "ca"
+    model: Literal["auto", "ca", "likelihood"] = "auto"
+    weights: Literal["auto", "raw", "log"] = "auto"
 
 
 class SentimentSettings(Settings):

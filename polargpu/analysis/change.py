@@ -1,161 +1,147 @@
-"""What changed between two waves of a study."""
+"""How the users' polarization and the issues' angles changed between two waves in their common space."""
 
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri
+from scipy.linalg import null_space
+from scipy.special import chdtrc
 
 from polargpu.analysis.alignment import line_angles
+from polargpu.analysis.common_space import Placed
+from polargpu.analysis.directions import FOLDS
 from polargpu.analysis.polarization import polarization
 from polargpu.analysis.space import along
-from polargpu.analysis.uncertainty import Z
 from polargpu.backend import Backend
-from polargpu.errors import InputError
-from polargpu.numerics.procrustes import procrustes
-
-_FALSE_DISCOVERIES = 0.05
+from polargpu.numerics import logistic
+from polargpu.numerics.significance import LEVEL, Z, holm, two_sided
 
 
 @dataclass(frozen=True)
-class Wave:
-    """All are indexed by id or by direction. Shared ids are spelt alike in both waves."""
-
-    users: pd.DataFrame
-    members: pd.DataFrame
-    errors: pd.DataFrame  # of the members' positions
-    party: pd.Series
-    normals: pd.DataFrame
-    cones: pd.Series
-    der_errors: pd.Series  # from a bootstrap, where there was one
+class IssueTurn:
+    normal: np.ndarray  # for both waves together
+    normals: list[np.ndarray]
+    covariance: np.ndarray  # of the difference between those two
+    p: float  # that the direction turned so far by chance
 
 
-def align_waves(before: Wave, after: Wave) -> tuple[Wave, dict[str, float]]:
-    """The later wave turned and shifted onto the earlier, by their shared members. It is not rescaled.
-
-    Members who moved far get little weight, so that they do not drag the rest along.
-    """
-    shared, axes = before.members.index.intersection(after.members.index), before.members.columns
-    if len(shared) < (least := 2 * len(axes) + 2):
-        raise InputError(
-            f"The waves share {len(shared)} members, and aligning them needs {least}. One has ids like "
-            f"{before.members.index[0]!r} and the other like {after.members.index[0]!r}."
-        )
-    target, points = before.members.loc[shared].to_numpy(), after.members.loc[shared].to_numpy()
-    variances = sum((wave.errors.loc[shared].to_numpy() ** 2).sum(axis=1) for wave in (before, after))
-    precisions = np.reciprocal(np.nan_to_num(np.asarray(variances) + np.nanmedian(variances) + 1e-12, nan=np.inf))
-    weights = precisions
-    for _ in range(30):
-        rotation, _, shift = procrustes(points, target, weights)
-        misses = ((points @ rotation + shift - target) ** 2).sum(axis=1) * precisions
-        weights = precisions / (1 + misses / (4 * np.median(misses) + 1e-12))
-
-    def turned(table: pd.DataFrame, offset: np.ndarray | float = 0) -> pd.DataFrame:
-        return pd.DataFrame(table.to_numpy() @ rotation + offset, table.index, axes)
-
-    errors = pd.DataFrame(np.sqrt(after.errors.to_numpy() ** 2 @ rotation**2), after.errors.index, axes)
-    moved = Wave(
-        turned(after.users, shift), turned(after.members, shift), errors, after.party, turned(after.normals),
-        after.cones, after.der_errors,
-    )  # fmt: skip
-    fit = 1 - ((points @ rotation + shift - target) ** 2).sum() / (len(target) * target.var(axis=0).sum())
-    stretch = 1 / procrustes(points, target, weights, scaled=True)[1]
-    return moved, {"shared_members": len(shared), "r2": float(fit), "stretch": stretch}
+def with_tests(table: pd.DataFrame, tested: pd.Series) -> pd.DataFrame:
+    """Adds each change's 95% interval, and for the `tested` rows a p that is adjusted for their number."""
+    change, errors = table["change"], table["se"]
+    p = holm(np.where(tested & (errors > 1e-9), two_sided(change / errors.clip(1e-9)), np.nan))
+    return table.assign(low=change - Z * errors, high=change + Z * errors, p=p, changed=p <= LEVEL)
 
 
-def _with_interval(change: float, error: float) -> dict[str, float]:
-    return {"change": change, "se": error, "low": change - Z * error, "high": change + Z * error}
+def issue_turns(before: Placed, after: Placed) -> dict[str, IssueTurn]:
+    """For the issues that both waves have, with enough users who could be placed."""
+    turns = {}
+    for name in before.wave.groups:
+        if name in after.wave.groups:
+            groups = [
+                [wave.users[wave.users.index.isin(ids)].to_numpy() for ids in wave.wave.groups[name]]
+                for wave in (before, after)
+            ]
+            if min(len(side) for sides in groups for side in sides) >= FOLDS:
+                turns[name] = _turn(groups)
+    return turns
 
 
-def moves(before: Wave, after: Wave) -> pd.DataFrame:
-    """Each shared member's move. `moved` holds false discoveries to 5%, by Benjamini and Hochberg's rule."""
-    shared = before.members.index.intersection(after.members.index)
-    change = after.members.loc[shared] - before.members.loc[shared]
-    errors = np.hypot(before.errors.loc[shared], after.errors.loc[shared])
-    chances = pd.Series(chdtrc(change.shape[1], ((change / errors.clip(1e-9)) ** 2).sum(axis=1)), shared)
-    passing = chances[chances <= _FALSE_DISCOVERIES * chances.rank(method="max") / len(chances)]
-    parts = {
-        "before_": before.members.loc[shared],
-        "change_": change,
-        "low_": change - Z * errors,
-        "high_": change + Z * errors,
-    }
-    table = pd.concat([part.add_prefix(prefix) for prefix, part in parts.items()], axis=1)
-    table = table.assign(distance=np.linalg.norm(change, axis=1), p_value=chances, moved=chances <= passing.max())
-    return table.sort_values(["moved", "distance"], ascending=False, kind="stable").rename_axis("id")
+def _fit(sides: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The unit normal, and what each user adds to it."""
+    x, y = np.concatenate(sides), np.repeat([False, True], list(map(len, sides)))
+    weights = logistic.class_weights(y, balanced=True)
+    solution = logistic.settle(np.zeros(x.shape[1] + 1), x, y, weights)
+    length = np.linalg.norm(solution[:-1])
+    return solution[:-1] / length, logistic.influences(solution, x, y, weights).T / length
 
 
-def angle_changes(before: Wave, after: Wave) -> pd.DataFrame:
-    """For the issues kept in both waves: the angle to each axis and to each other, with errors from their cones."""
-    issues, axes = before.normals.index.intersection(after.normals.index), before.members.shape[1]
-    names, angles, variances = [*before.members, *issues], [], np.zeros(axes + len(issues))
-    for wave in (before, after):
-        angles.append(line_angles(np.vstack([np.eye(axes), wave.normals.loc[issues].to_numpy()])))
-        variances[axes:] += wave.cones[issues].to_numpy() ** 2 / chdtri(max(axes - 1, 1), 0.05)
-    rows = [
-        {"direction": names[a], "other": names[b], "before": angles[0][a, b], "after": angles[1][a, b]}
-        | _with_interval(angles[1][a, b] - angles[0][a, b], np.sqrt(variances[a] + variances[b]))
-        for a, b in combinations(range(len(names)), 2)
-        if b >= axes
-    ]
-    return pd.DataFrame(rows)
+def _turn(groups: list[list[np.ndarray]]) -> IssueTurn:
+    """A score test at the joint fit. The two separate fits would differ by their penalty's pull alone."""
+    by_side = list(zip(*groups, strict=True))
+    sides = [np.concatenate(waves) for waves in by_side]
+    normal, influences = _fit(sides)
+    across = null_space(normal[None])
+    difference, covariance = np.zeros(across.shape[1]), np.zeros((across.shape[1],) * 2)
+    for (first, second), pulls in zip(by_side, np.split(influences @ across, [len(sides[0])]), strict=True):
+        count = len(pulls)
+        difference += count * (pulls[len(first) :].mean(axis=0) - pulls[: len(first)].mean(axis=0))
+        covariance += count**2 / (count - 1) * (pulls.T @ pulls) * (1 / len(first) + 1 / len(second))
+    p = chdtrc(len(difference), difference @ np.linalg.pinv(covariance) @ difference) if len(difference) else 1.0
+    return IssueTurn(normal, [_fit(sides)[0] for sides in groups], across @ covariance @ across.T, float(p))
 
 
-def polarization_changes(before: Wave, after: Wave, alpha: float, backend: Backend) -> pd.DataFrame:
+def angle_changes(turns: dict[str, IssueTurn], axes: pd.Index, real_axes: int) -> pd.DataFrame:
+    """The angle of each issue to each axis and other issue. One has `changed` only if a direction clearly turned."""
+    if not turns:
+        return pd.DataFrame()
+    names, count = [*axes, *turns], len(axes)
+    before, after = (
+        line_angles(np.vstack([np.eye(count), *(turn.normals[wave] for turn in turns.values())])) for wave in (0, 1)
+    )
+    lines = np.vstack([np.eye(count), *(turn.normal for turn in turns.values())])
+    covariances = [np.zeros((count, count))] * count + [turn.covariance for turn in turns.values()]
+    turned = np.append(np.zeros(count, dtype=bool), holm(np.array([turn.p for turn in turns.values()])) <= LEVEL)
+
+    def variance(own: int, other: int) -> float:
+        """Only a turn towards the other line changes the angle. Beside that line, any turn does."""
+        towards = lines[other] - (lines[other] @ lines[own]) * lines[own]
+        if towards @ towards < 4 * np.trace(covariances[own] + covariances[other]) + 1e-12:
+            return float(np.linalg.eigvalsh(covariances[own])[-1])
+        return float(towards @ covariances[own] @ towards / (towards @ towards))
+
+    pairs = [(a, b) for a, b in combinations(range(len(names)), 2) if b >= count]
+    table = pd.DataFrame(
+        {
+            "direction": names[a],
+            "other": names[b],
+            "before": before[a, b],
+            "after": after[a, b],
+            "change": after[a, b] - before[a, b],
+            "se": np.degrees(np.sqrt(max(variance(a, b) + variance(b, a), 0))),
+        }
+        for a, b in pairs
+    )
+    table = with_tests(table, ~table["direction"].isin(axes[real_axes:]))
+    return table.assign(changed=table["changed"] & [turned[a] or turned[b] for a, b in pairs])
+
+
+def polarization_changes(
+    before: Placed, after: Placed, turns: dict[str, IssueTurn], real_axes: int, alpha: float, backend: Backend
+) -> pd.DataFrame:
     """The change in DER, and its parts: `movement` among the users in both waves, and the rest, `turnover`."""
-    issues = before.normals.index.intersection(after.normals.index)
+    axes, rng = before.users.columns, np.random.default_rng(0)
+    normals = pd.DataFrame([turn.normal for turn in turns.values()], list(turns), axes, dtype=float)
     shared = before.users.index.intersection(after.users.index)
-    whole, stayers = [], []
+    # The index depends on the number of users through its bandwidth, so both waves give as many.
+    size = min(len(before.users), len(after.users))
+    whole, stayers, turnover = [], [], []
     for wave in (before, after):
-        scores = along(wave.users, wave.normals.loc[issues])
-        whole.append(polarization(scores, alpha=alpha, device=backend))
+        scores = along(wave.users, normals)
+        sample = scores.take(np.sort(rng.choice(len(scores), size, replace=False)))
+        whole.append(polarization(sample, alpha=alpha, device=backend))
         if len(shared) > 1:
-            stayers.append(
-                whole[-1]
-                if len(shared) == len(scores)
-                else polarization(scores.loc[shared], alpha=alpha, device=backend)
-            )
-    rows = []
-    for name in whole[0].index:
-        # What a bootstrap adds to the error: the space and the direction are estimated too.
-        extra = sum(
-            max(0, wave.der_errors.get(name, 0) ** 2 - table["der_se"][name] ** 2)
-            for wave, table in zip((before, after), whole, strict=True)
-        )
-        parts = {
-            part: (tables[1]["der"][name] - tables[0]["der"][name], sum(t["der_se"][name] ** 2 for t in tables) + extra)
-            for part, tables in (("total", whole), ("movement", stayers))
-            if tables
-        }
-        total, movement = parts["total"], parts.get("movement", (0.0, 0.0))
-        parts["turnover"] = total[0] - movement[0], abs(movement[1] - total[1])
-        levels = {"before": whole[0]["der"][name], "after": whole[1]["der"][name]}
-        for part, (change, variance) in parts.items():
-            rows.append({"direction": name, "part": part, **levels, **_with_interval(change, np.sqrt(variance))})
-    return pd.DataFrame(rows)
+            stayers.append(polarization(scores.loc[shared], alpha=alpha, device=backend))
+            overlap = sample.index.isin(shared).sum() / len(shared)
+            turnover.append((whole[-1]["der_se"] ** 2 * (1 - 2 * overlap) + stayers[-1]["der_se"] ** 2).abs())
 
+    def change(tables: list[pd.DataFrame]) -> tuple[pd.Series, pd.Series]:
+        return tables[1]["der"] - tables[0]["der"], tables[0]["der_se"] ** 2 + tables[1]["der_se"] ** 2
 
-def party_changes(before: Wave, after: Wave) -> pd.DataFrame:
-    """The change in each party's mean: `movement` of those who stayed in it, and the rest, `turnover`."""
-    rows = []
-    for party in sorted(set(before.party) & set(after.party) - {""}):
-        seats = [wave.party.index[wave.party == party] for wave in (before, after)]
-        stayers = seats[0].intersection(seats[1])
-        # Each part is a weighted sum of positions: the later wave's less the earlier's.
-        total = [pd.Series(1 / len(ids), ids) for ids in seats]
-        movement = [pd.Series(ids.isin(stayers) / max(len(stayers), 1), ids) for ids in seats]
-        parts = {
-            "total": total,
-            "movement": movement,
-            "turnover": [t - m for t, m in zip(total, movement, strict=True)],
+    parts = {"total": change(whole)}
+    if stayers:
+        parts["movement"] = change(stayers)
+    parts["turnover"] = (parts["total"][0] - parts["movement"][0], sum(turnover)) if stayers else parts["total"]
+    table = pd.DataFrame(
+        {
+            "direction": name,
+            "part": part,
+            "before": whole[0]["der"][name],
+            "after": whole[1]["der"][name],
+            "change": changes[name],
+            "se": np.sqrt(variances[name]),
         }
-        for axis in before.members:
-            levels = {"before": before.members[axis][seats[0]].mean(), "after": after.members[axis][seats[1]].mean()}
-            for part, weights in parts.items():
-                pairs = list(zip((before, after), weights, strict=True))
-                means = [wave.members[axis][share.index] @ share for wave, share in pairs]
-                variance = sum(((wave.errors[axis][share.index] * share) ** 2).sum() for wave, share in pairs)
-                described = {"party": party, "axis": axis, "part": part, "stayers": len(stayers), **levels}
-                rows.append(described | _with_interval(means[1] - means[0], np.sqrt(variance)))
-    return pd.DataFrame(rows)
+        for name in whole[0].index
+        for part, (changes, variances) in parts.items()
+    )
+    return with_tests(table, ~table["direction"].isin(axes[real_axes:]))

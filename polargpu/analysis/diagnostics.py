@@ -3,16 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.space import Space, rare_member_shares
+from polargpu.analysis.embedding import rare_member_shares
+from polargpu.analysis.popularity import popularity_bias
+from polargpu.analysis.space import Space
+from polargpu.io.frames import looked_up
 from polargpu.numerics.ragged import changes
 
 
-def diagnose(space: Space) -> pd.DataFrame:
+def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
     """For each axis:
 
     gap: how far the next singular value lies below its own, as a share. Axes with small gaps may mix.
     arch_r2: the share of the members' variance on it that a parabola in dim1 explains.
-    activity_r, popularity_r: its correlation with the logarithm of the users' and the members' masses.
+    activity_r: its correlation with the logarithm of how many members a user follows.
+    popularity_r: the clearest correlation with the logarithm of a member's followers within one side, positive
+        where the popular lie farther out. popularity_side names that side and popularity_members counts it.
+        The sides are those of `party`, a Series by member id, or else the two that the axis separates best.
     effective_members: 1 over the sum of squared contributions; how many members it rests on.
     rare_share: the contribution of its most extreme members that hold 1% of the mass.
     tied_users: the share of users whose position on it equals another's.
@@ -22,17 +28,23 @@ def diagnose(space: Space) -> pd.DataFrame:
     axes, roots = members.shape[1], np.sqrt(masses)[:, None]
     parabola = np.vander(members[:, 0], 3) * roots
     explained = parabola @ np.linalg.lstsq(parabola, members * roots)[0]
-    activity = np.log(space.masses["users"].to_numpy())
+    activity = np.log(space.shares("users"))
+    parties = None
+    if party is not None:
+        parties = looked_up(party, space.members.index, "party", "the members").astype("str").fillna("").to_numpy()
+    biases = [popularity_bias(column, space.followers(), parties) for column in members.T]
     users = space.users.to_numpy().T
     return pd.DataFrame(
         {
             "gap": (1 - np.append(values[1:], np.nan) / values)[:axes],
             "arch_r2": np.where(np.arange(axes), (explained**2).sum(axis=0) / (masses @ members**2), np.nan),
             "activity_r": [_correlation(column, activity) for column in users],
-            "popularity_r": [_correlation(column, np.log(masses)) for column in members.T],
+            "popularity_r": [bias.r for bias in biases],
             "effective_members": 1 / (contributions**2).sum(axis=0),
             "rare_share": rare_member_shares(contributions, masses),
             "tied_users": list(map(_tied_share, users)),
+            "popularity_side": [bias.side for bias in biases],
+            "popularity_members": [bias.members for bias in biases],
         },
         space.users.columns.rename("axis"),
     )

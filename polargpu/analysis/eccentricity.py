@@ -12,6 +12,7 @@ from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError, require_choice
 from polargpu.io.frames import as_pandas, index_of
 from polargpu.numerics.binning import bin_labels, bin_users
+from polargpu.numerics.significance import LEVEL, benjamini_hochberg, mean_p
 
 BINS = 50
 LIMIT = 3.0
@@ -24,7 +25,8 @@ _LEAST_BINNED_USERS = 10
 
 @dataclass(frozen=True)
 class Eccentricity:
-    table: pd.DataFrame  # label, users, eccentricity, eccentricity_se, mean_distance, covered
+    table: pd.DataFrame  # label, users, eccentricity, eccentricity_se, mean_distance, covered, p, stands_out
+    by_chance: float  # the eccentricity of a label whose users are drawn at random
     covered: float  # the share of all users who are in a kept bin
     kept_bins: int
     min_bin_users: int
@@ -45,7 +47,8 @@ def eccentricity(
 
     The first three axes are cut into 50 bins each over [-3, 3]. A bin's weight is the share of its users
     who use the label, and the weights sum to 1 over the bins that have enough users.
-    `labels` holds one boolean column or mask per label.
+    `labels` holds one boolean column or mask per label. p sets each against as many users drawn at random, and
+    is adjusted for the number of labels. stands_out is +1 if it is clearly farther out, -1 if nearer, and else 0.
 
     >>> positions = np.random.default_rng(0).normal(size=(50_000, 2))
     >>> far = abs(positions[:, 1]) > 1
@@ -95,6 +98,13 @@ def eccentricity_of_rows(
     enough = binned >= (_LEAST_BINNED_USERS if method == "standard" and min_label_users is None else 1)
     weights = shares / np.where(enough, shares.sum(axis=1), np.nan)[:, None]
     values = np.where(enough, weights @ radii, np.nan)
+    by_chance, p = 0.0, np.full(len(common), np.nan)
+    if len(kept):
+        # A label's value exceeds the mean radius just when its users' mean of these does 0.
+        by_chance = float(radii.mean())
+        pulls = (radii - by_chance) / totals[kept]
+        p[enough] = mean_p(pulls, totals[kept], binned[enough], counts[enough] @ pulls / binned[enough])
+    p = benjamini_hochberg(p)
     table = pd.DataFrame(
         {
             "label": list(common),
@@ -104,12 +114,15 @@ def eccentricity_of_rows(
             "eccentricity_se": np.sqrt(((weights * (radii - values[:, None])) ** 2 / counts.clip(1)).sum(axis=1)),
             "mean_distance": sums / sizes,
             "covered": binned / sizes,
+            "p": p,
+            "stands_out": np.where(p <= LEVEL, np.where(values > by_chance, 1, -1), 0),
         }
     )
     table = table.dropna().sort_values("eccentricity", ascending=False, kind="stable", ignore_index=True)
     measured = set(table["label"])
     return Eccentricity(
         table,
+        by_chance=by_chance,
         covered=float(totals[kept].sum() / users),
         kept_bins=len(kept),
         min_bin_users=bin_floor,

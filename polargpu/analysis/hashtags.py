@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polargpu.analysis.usage import Usage, tag_usage
+from polargpu.analysis.usage import NO_PARTY, Usage, tag_usage
 from polargpu.backend import thread_stream
 from polargpu.errors import InputError, require_choice
 from polargpu.io import tables
@@ -16,10 +16,10 @@ from polargpu.io.posts import Reading, posts_from_frame
 from polargpu.io.profiles import read_profiles
 from polargpu.numerics import association
 from polargpu.numerics.association import ratio
+from polargpu.numerics.significance import LEVEL, benjamini_hochberg, fisher_p
 
 STATISTICS = ("chi2", "purpletag")
 THIN = 5  # tags that another fitted member uses too
-_HALF_TRUST = 5  # other users at which a tag has half its full weight in `lean`
 _BOOTSTRAP_CELLS = 1 << 18
 
 
@@ -124,13 +124,15 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
     shared, fitted_tags = total(support > 0), total(known[tag])
     vocabulary = known.sum() - (fitted_tags - shared)[person]
 
-    def held_out(others: np.ndarray, rest: np.ndarray, suffix: str) -> dict[str, np.ndarray]:
-        lean = association.lean(others, rest)
-        weight = np.abs(lean) * support / (support + _HALF_TRUST) * (1 + np.log(usage.counts.data))
+    def held_out(party: int, suffix: str) -> dict[str, np.ndarray]:
+        """For that party against the rest."""
+        table = association.against_rest(others, rest, party)
+        sides = np.where(usage.fitted, usage.sides == party, NO_PARTY)
+        whole = association.against_rest(users, sizes, party)
         variants = {
-            "score_loo": total(association.tag_scores(others, rest, statistic, vocabulary)),
-            "log_odds_loo": ratio(total(association.log_odds(others, rest) * (support > 0)), shared),
-            "lean": total(weight * lean) / (total(weight) + 1),
+            "score_loo": total(association.tag_scores(*table, statistic, vocabulary)),
+            "log_odds_loo": ratio(total(association.log_odds(*table) * (support > 0)), shared),
+            "lean": association.held_out_lean(*whole, sides, person, tag, usage.counts.data),
         }
         return {name + suffix: np.where(shared > 0, values, np.nan) for name, values in variants.items()}
 
@@ -143,14 +145,15 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
         for k, party in enumerate(usage.parties):
             tags[f"score_{party}"] = association.chi_squared(*association.against_rest(users, sizes, k))
             authors[f"score_{party}"] = sums(tags[f"score_{party}"])
-            authors |= held_out(*association.against_rest(others, rest, k), f"_{party}")
+            authors |= held_out(k, f"_{party}")
     else:
         tags["log_odds"] = association.log_odds(users, sizes)
         authors["log_odds"] = ratio(sums(tags["log_odds"]), fitted_tags)
-        authors |= held_out(others, rest, "")
+        authors |= held_out(1, "")
     if bootstrap:
         (tags["low"], tags["high"]), bounds = _intervals(usage, statistic, int(known.sum()), bootstrap, seed)
         authors["low"], authors["high"] = np.where(fitted_tags > 0, bounds, np.nan)
+    tags |= _tag_tests(users, sizes, usage.parties)
     authors |= {
         "coverage": fitted_tags / np.where(used, used, np.nan),
         "thin": shared < THIN,
@@ -167,6 +170,16 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
         usage,
         statistic,
     )
+
+
+def _tag_tests(users: np.ndarray, sizes: np.ndarray, parties: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """Fisher's exact test, since most tags have too few users for chi-squared's law, adjusted for their number."""
+    counts, members = users.astype(np.int64), sizes.ravel().astype(np.int64)
+    used, tested = counts.sum(axis=0), range(len(parties)) if len(parties) > 2 else [1]
+    p = np.array([fisher_p(counts[k], used, members[k], members.sum()) for k in tested])
+    p = benjamini_hochberg(np.where(used > 0, p, np.nan))
+    by_party = {f"p_{party}": row for party, row in zip(parties, p, strict=True)} if len(parties) > 2 else {}
+    return by_party | {"p": p.min(axis=0), "partisan": p.min(axis=0) <= LEVEL}
 
 
 def _intervals(usage: Usage, statistic: str, known: int, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

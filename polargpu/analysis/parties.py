@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from polargpu.backend import choose
 from polargpu.io.frames import looked_up
@@ -15,6 +16,16 @@ def party_positions(members: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
     """The mean position of each party's members. Both arguments are indexed by member id."""
     grouped = members.groupby(_known(party, members.index, "members").rename("party"))
     return pd.concat([grouped.size().rename("members"), grouped.mean()], axis=1)
+
+
+def party_difference_p(positions: pd.Series, party: pd.Series) -> float:
+    """Kruskal and Wallis's test that the parties' members lie alike along one direction. 1 with a single party."""
+    party = _known(party, positions.index, "members").dropna()
+    ranks = positions[party.index].rank()
+    if party.nunique() < 2 or not ranks.var() > 0:
+        return 1.0
+    between = ((ranks.groupby(party).transform("mean") - ranks.mean()) ** 2).sum()
+    return float(chdtrc(party.nunique() - 1, between / ranks.var()))
 
 
 def follower_parties(follows: Any, party: pd.Series) -> pd.Series:

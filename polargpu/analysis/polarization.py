@@ -10,7 +10,7 @@ from polargpu.analysis.arguments import columns, group_rows, not_finite
 from polargpu.backend import Backend, choose
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas
-from polargpu.numerics.der import der_index
+from polargpu.numerics.der import der_index, normal_index
 
 
 def der(x: Any, *, alpha: float = 0.5, device: str = "auto") -> Any:
@@ -35,6 +35,7 @@ def polarization(
 ) -> pd.DataFrame:
     """For each column: der, der_se, der_standardized = der / sd^(1 - alpha), sd and label_spread.
 
+    der_normal is the der_standardized of a normal distribution, for a sample of this size.
     `groups` gives, by column, the row numbers or masks of its negative and positive users. The label
     spread is the distance between their means.
     """
@@ -56,6 +57,7 @@ def polarization_table(
             "der": index,
             "der_se": error,
             "der_standardized": index / np.where(sd > 0, sd, 1) ** (1 - alpha),
+            "der_normal": normal_index(len(scores), alpha),
             "label_spread": np.nan,
             "sd": sd,
         },

@@ -1,17 +1,22 @@
 """Who is in the study: the paper's three filters, and the largest connected component."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
+from polargpu.analysis.weights import is_contingency_table
 from polargpu.backend import choose
 from polargpu.errors import InputError
+from polargpu.io.frames import as_pandas, looked_up
 from polargpu.io.graph import Graph, as_graph
 from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.components import column_components
 
+MIN_FOLLOWS = 3
 _SUBSTANTIAL = 0.05  # of the edges
+_SMALL_TABLE = 1000  # users
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ def select_sample(
     follows: object,
     *,
     profiles: pd.DataFrame | None = None,
-    min_follows: int = 3,
+    min_follows: int = MIN_FOLLOWS,
     min_followers: int = 26,
     min_posts: int = 100,
 ) -> Sample:
@@ -50,7 +55,8 @@ def select_sample(
     filters = {"min_follows": (degrees, min_follows)}
     for column, least in (("followers", min_followers), ("posts", min_posts)):
         if profiles is not None and column in profiles:
-            values = profiles[column].reindex(graph.users).to_numpy(np.float64, na_value=np.nan)
+            values = looked_up(profiles[column], graph.users, "profiles", "the users of follows")
+            values = values.to_numpy(np.float64, na_value=np.nan)
             filters[f"min_{column}"] = values, least
     for name, (values, least) in filters.items():
         passing &= ~(values < least)
@@ -67,6 +73,27 @@ def select_sample(
     attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])
     rows = numbered.users.to_numpy()
     return Sample(numbered.renamed(users=graph.users[rows]), attrition, components, unknown, rows)
+
+
+def placeable(graph: Graph, min_follows: int | str, given: object) -> Graph:
+    """Without the users who follow too few. `given` is what the caller made the graph from.
+
+    "auto" filters an edge list as a run does. A sample is already filtered. A matrix or a small list is a table
+    whose every row is wanted, unless such users hold a tenth of the edges and so would make the axes.
+    """
+    if min_follows != "auto" and not (isinstance(min_follows, Integral) and int(min_follows) >= 0):
+        raise InputError(f'min_follows must be "auto" or a whole number from 0 up, not {min_follows!r}.')
+    degrees = graph.degrees
+    enough = degrees >= (MIN_FOLLOWS if min_follows == "auto" else int(min_follows))
+    if min_follows == "auto":
+        if enough.all() or isinstance(given, Graph) or not enough.any() or is_contingency_table(graph.matrix):
+            return graph
+        is_table = len(degrees) <= _SMALL_TABLE or not isinstance(as_pandas(given), pd.DataFrame)
+        if is_table and (degrees[~enough].sum() < 0.1 * graph.matrix.nnz or enough.sum() < len(graph.members)):
+            return graph
+    elif graph.matrix.nnz and not enough.any():
+        raise InputError(f"No user follows {min_follows} members. Lower min_follows.")
+    return graph.keep(users=enough)
 
 
 def largest_component(graph: Graph) -> tuple[Graph, pd.DataFrame]:

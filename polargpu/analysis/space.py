@@ -1,26 +1,18 @@
-"""The opinion space: correspondence analysis of who follows whom."""
+"""The opinion space: where users and members lie, and where new ones would."""
 
-from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from polargpu.analysis.sample import largest_component
-from polargpu.analysis.spatial import SpatialModel, fit_spatial_model
+from polargpu.analysis.spatial import SpatialModel
+from polargpu.analysis.weights import damped
 from polargpu.backend import Backend, choose
 from polargpu.errors import InputError, require_choice
-from polargpu.io.frames import looked_up
-from polargpu.io.graph import as_graph
-from polargpu.limits import MAX_DIMENSIONS
+from polargpu.io.graph import Graph, as_graph
 from polargpu.numerics.blocks import RowBlocks
-from polargpu.numerics.correspondence import Cloud, Table
-from polargpu.numerics.gram import gram_seconds
-
-THIN_GRAPH_REGULARIZATION = 0.25
-_MAX_GRAM_SIDE = 20_000
 
 
 def axis_names(dimensions: int) -> list[str]:
@@ -43,6 +35,14 @@ def along(positions: pd.DataFrame, normals: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
+class Unshrunk:
+    """How both sides were placed along regularized axes, without the regularization."""
+
+    member_scores: pd.DataFrame  # a user lies at the mean score of the members they follow
+    spreads: np.ndarray  # a member lies at the mean of their followers, over these
+
+
+@dataclass(frozen=True)
 class Space:
     """Principal coordinates of users and members, indexed by id."""
 
@@ -57,31 +57,62 @@ class Space:
     fill: float  # what the regularization adds to each cell
     components: pd.DataFrame
     squared_distances: dict[str, pd.Series] = field(default_factory=dict)
-    dropped_users: int = 0  # with no edge, or outside the largest component
+    dropped_users: int = 0  # with too few edges, or outside the largest component
     dropped_members: int = 0
-    spatial: SpatialModel | None = None  # with model="likelihood", as is the next
-    start: "Space | None" = None  # the correspondence analysis, to which inertia and contributions refer
+    weight_pivot: float | None = None  # weights above it were damped
+    unshrunk: Unshrunk | None = None
+    spatial: SpatialModel | None = None  # of the likelihood model
+    start: "Space | None" = None  # with either, the correspondence analysis to which inertia and contributions refer
 
     def contributions(self, side: str = "members") -> pd.DataFrame:
         """Each point's share of each axis's inertia. Columns sum to 1."""
-        return self._squares(side).mul(self.masses[side], axis=0) / self.singular_values**2
+        analysis = self._analysis(side)
+        return (getattr(analysis, side) ** 2).mul(analysis.masses[side], axis=0) / self.singular_values**2
 
     def cos2(self, side: str = "members") -> pd.DataFrame:
         """The share of each point's squared distance from the centroid that each axis shows."""
-        return self._squares(side).div(self.squared_distances[side], axis=0)
+        analysis = self._analysis(side)
+        return (getattr(analysis, side) ** 2).div(analysis.squared_distances[side], axis=0)
 
-    def _squares(self, side: str) -> pd.DataFrame:
+    def _analysis(self, side: str) -> "Space":
         require_choice("side", side, ("users", "members"))
-        return getattr(self.start or self, side) ** 2
+        return self.start or self
+
+    def shares(self, side: str) -> np.ndarray:
+        """Each point's share of the edges' weight: its mass, less what the regularization added."""
+        masses = self.masses[side].to_numpy()
+        return (masses * (1 + self.regularization) - self.regularization / len(masses)).clip(1e-300)
+
+    def followers(self) -> np.ndarray:
+        """Of each member. With weights, their share of the weight times the number of edges."""
+        return (self.shares("members") * self.components["edges"].iloc[0]).round(6).clip(1e-6)
+
+    def transition(self, side: str) -> tuple[np.ndarray, float]:
+        """The scores of one side, whose mean places a point of the other, and the fill in that mean."""
+        if self.unshrunk is None:
+            return getattr(self, side).to_numpy() / self.singular_values, self.fill
+        if side == "members":
+            return self.unshrunk.member_scores.to_numpy(), 0.0
+        return self.users.to_numpy() / self.unshrunk.spreads, 0.0
+
+    def fitted_graph(self, follows: Any) -> Graph:
+        """The edges of this space's users and members, in its order and with its weights."""
+        graph = as_graph(follows)
+        if not (graph.users.equals(self.users.index) and graph.members.equals(self.members.index)):
+            rows, columns = graph.users.get_indexer(self.users.index), graph.members.get_indexer(self.members.index)
+            if min(rows.min(), columns.min()) < 0:
+                raise InputError("follows must be the graph that the space was fitted on.")
+            graph = Graph(graph.matrix[rows][:, columns].sorted_indices(), self.users.index, self.members.index)
+        return damped(graph, self.weight_pivot)
 
     def project(self, follows: Any, *, device: str | Backend = "auto") -> pd.DataFrame:
         """Positions of new users, from the members of this space that they follow; NaN with none."""
-        graph = as_graph(follows)
+        graph = damped(as_graph(follows), self.weight_pivot)
         return self._supplement(graph.matrix, graph.users, graph.members, "members", choose(device))
 
     def place(self, follows: Any, *, device: str | Backend = "auto") -> pd.DataFrame:
         """Positions of new accounts, from the users of this space who follow them. The space does not move."""
-        graph = as_graph(follows)
+        graph = damped(as_graph(follows), self.weight_pivot)
         return self._supplement(graph.matrix.T.tocsr(), graph.members, graph.users, "users", choose(device))
 
     def _supplement(
@@ -107,148 +138,8 @@ class Space:
             if self.spatial:
                 positions[placed] = self.spatial.place(blocks, fitted, side)
             else:
-                standard = np.column_stack([fitted.to_numpy() / self.singular_values, np.ones(len(fitted))])
-                sums = blocks.times(standard) + self.fill * standard.sum(axis=0)
+                scores, fill = self.transition(side)
+                scores = np.column_stack([scores, np.ones(len(fitted))])
+                sums = blocks.times(scores) + fill * scores.sum(axis=0)
                 positions[placed] = sums[:, :-1] / sums[:, -1:]
         return pd.DataFrame(positions, new.rename("id"), fitted.columns)
-
-
-def embed(
-    follows: Any,
-    *,
-    dimensions: int = 3,
-    solver: str = "auto",
-    regularization: float | str = "auto",
-    model: str = "ca",
-    sides: pd.Series | None = None,
-    spectrum: int = 0,
-    seed: int = 0,
-    device: str | Backend = "auto",
-) -> Space:
-    """Correspondence analysis of an edge DataFrame (source, target, weight) or a users x members matrix.
-
-    With P the table over its total, and r and c its margins, the SVD U S V' of
-    diag(r)^-1/2 (P - r c') diag(c)^-1/2 puts users at diag(r)^-1/2 U S and members at diag(c)^-1/2 V S.
-
-    With `model="likelihood"` that is only the start for a fit of the paper's Eq. 1, which ignores weights.
-    `sides` gives -1 or +1 by member id, and dim1 points to the +1 side. `spectrum` asks for at least
-    that many rows of `inertia`.
-
-    >>> smokers = [[4, 2, 3, 2], [4, 3, 7, 4], [25, 10, 12, 4], [18, 24, 33, 13], [10, 6, 7, 2]]
-    >>> embed(smokers, dimensions=2).singular_values.round(4)
-    array([0.2734, 0.1001])
-    """
-    require_choice("solver", solver, ("auto", "randomized", "gram"))
-    require_choice("model", model, ("ca", "likelihood"))
-    if not (isinstance(dimensions, Integral) and 1 <= dimensions <= MAX_DIMENSIONS):
-        raise InputError(f"dimensions must be a whole number from 1 to {MAX_DIMENSIONS}, not {dimensions!r}.")
-    if regularization != "auto" and not (isinstance(regularization, Real) and 0 <= regularization < np.inf):
-        raise InputError(f'regularization must be "auto" or a number from 0 up, not {regularization!r}.')
-    backend, whole = choose(device), as_graph(follows)
-    graph, components = largest_component(whole)
-    require_dimensions(dimensions, min(graph.matrix.shape) - 1, graph.matrix.shape)
-    require_solver(solver, graph.matrix.shape)
-
-    # Rows and columns play the same part in CA, and the solvers work on the short side.
-    wide = len(graph.users) < len(graph.members)
-    blocks = RowBlocks(graph.matrix.T.tocsr(), backend) if wide else graph.row_blocks(backend)
-    count = max(dimensions, spectrum, 3)
-    solver = _cheaper_solver(blocks, count) if solver == "auto" else solver
-
-    def solve(strength: float) -> tuple[Table, np.ndarray, np.ndarray, Cloud]:
-        table = Table(blocks, strength)
-        values, standard = table.axes(count, solver, seed)
-        require_dimensions(dimensions, len(values), graph.matrix.shape)
-        return table, values, standard, table.rows(standard) if wide else table.columns(values, standard)
-
-    strength = 0.0 if regularization == "auto" else float(regularization)
-    table, values, standard, members = solve(strength)
-    contributions = members.masses[:, None] * members.coordinates**2 / values**2
-    if regularization == "auto" and rare_member_shares(contributions[:, :3], members.masses).max() > 0.5:
-        strength = THIN_GRAPH_REGULARIZATION
-        table, values, standard, members = solve(strength)
-
-    signs = _axis_signs(
-        members, None if sides is None else looked_up(sides, graph.members, "sides", "the members").to_numpy(float)
-    )
-    kept, signs = values[:dimensions], signs[:dimensions]
-    standard = standard[:, :dimensions] * signs
-    users = table.columns(kept, standard) if wide else table.rows(standard)
-    user_ids, member_ids = graph.users.rename("id"), graph.members.rename("id")
-    clouds = {"users": (users, user_ids), "members": (members, member_ids)}
-    total = float(members.masses @ members.squared_distances)
-    space = Space(
-        singular_values=kept,
-        users=pd.DataFrame(users.coordinates, user_ids, axis_names(dimensions), copy=False),
-        members=pd.DataFrame(members.coordinates[:, :dimensions] * signs, member_ids, axis_names(dimensions)),
-        inertia=pd.DataFrame(
-            {
-                "dimension": np.arange(1, len(values) + 1),
-                "singular_value": values,
-                "inertia": values**2,
-                "share": values**2 / total,
-            }
-        ),
-        total_inertia=total,
-        masses={side: pd.Series(cloud.masses, ids, copy=False) for side, (cloud, ids) in clouds.items()},
-        squared_distances={
-            side: pd.Series(cloud.squared_distances, ids, copy=False) for side, (cloud, ids) in clouds.items()
-        },
-        solver=solver,
-        regularization=strength,
-        fill=table.fill,
-        dropped_users=len(whole.users) - len(graph.users),
-        dropped_members=len(whole.members) - len(graph.members),
-        components=components,
-    )
-    if model == "ca":
-        return space
-    fitted_users, fitted_members, spatial = fit_spatial_model(graph, space.members, kept, members.masses, backend)
-    return replace(space, users=fitted_users, members=fitted_members, spatial=spatial, start=space)
-
-
-def require_dimensions(dimensions: int, rank: int, shape: tuple[int, int]) -> None:
-    if dimensions > rank:
-        mend = f"Set dimensions to {rank} or fewer" if rank else "Its users must differ in whom they follow"
-        raise InputError(
-            f"The graph of {shape[0]:,} users and {shape[1]:,} members has too few dimensions: "
-            f"{rank}, where {dimensions} were asked for. {mend}."
-        )
-
-
-def require_solver(solver: str, shape: tuple[int, int]) -> None:
-    if solver == "gram" and min(shape) > _MAX_GRAM_SIDE:
-        raise InputError(
-            f'The gram solver takes at most {_MAX_GRAM_SIDE:,} members, not {min(shape):,}. Set solver = "randomized".'
-        )
-
-
-def _cheaper_solver(matrix: RowBlocks, count: int) -> str:
-    """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
-    if (matrix.backend.cuda and not matrix.backend.cluster) or matrix.shape[1] > _MAX_GRAM_SIDE:
-        return "randomized"
-    iterating = 0.005 * count + 3e-9 * (count + 1) * (matrix.host.nnz + 20 * matrix.shape[0])
-    return (
-        "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix)) < iterating else "randomized"
-    )
-
-
-def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Per axis, the contribution of its most extreme members that together hold 1% of the mass."""
-    order = np.argsort(-contributions / masses[:, None], axis=0, kind="stable")
-    rare = np.cumsum(masses[order], axis=0) <= 0.01
-    return (np.take_along_axis(contributions, order, axis=0) * rare).sum(axis=0)
-
-
-def _axis_signs(members: Cloud, sides: np.ndarray | None) -> np.ndarray:
-    """Each axis has its longer tail of members on the positive side, unless `sides` settles dim1."""
-    x = members.coordinates / np.sqrt(members.masses @ members.coordinates**2)
-    skews = members.masses @ x**3
-    # On a symmetric axis, the first member that is off the centre decides.
-    first_off_centre = x[(np.abs(x) > 1e-4).argmax(axis=0), np.arange(x.shape[1])]
-    signs = np.sign(np.where(np.abs(skews) > 1e-6, skews, first_off_centre))
-    if sides is not None:
-        means = [x[sides == side, 0].mean() if (sides == side).any() else 0.0 for side in (-1, 1)]
-        if abs(means[1] - means[0]) > 1e-6:
-            signs[0] = np.sign(means[1] - means[0])
-    return signs

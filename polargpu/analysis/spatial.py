@@ -1,15 +1,22 @@
 """The spatial model that correspondence analysis approximates, in the coordinates of that analysis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.special import chdtri
 
 from polargpu.backend import Backend
 from polargpu.io.graph import Graph
 from polargpu.numerics import likelihood
 from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.procrustes import procrustes
+
+_TRIAL_USERS_PER_MEMBER = 40
+_LEAST_TRIAL_USERS = 10_000
+# Of the members' spread. The priors and the sample filter bend the space by about this, whatever its size.
+_MODEL_ERROR = 0.03
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class SpatialModel:
     centre: np.ndarray  # of the priors on positions
     scale: float  # their unit
     objective: float  # the negative log posterior
-    user_errors: pd.DataFrame | None = None  # standard errors of positions, each given the other side
+    user_errors: pd.DataFrame | None = None  # standard errors of positions
     member_errors: pd.DataFrame | None = None
 
     @property
@@ -39,21 +46,66 @@ class SpatialModel:
 
 
 def fit_spatial_model(
-    graph: Graph, members: pd.DataFrame, singular_values: np.ndarray, masses: np.ndarray, backend: Backend
+    graph: Graph,
+    members: pd.DataFrame,
+    singular_values: np.ndarray,
+    masses: np.ndarray,
+    backend: Backend,
+    *,
+    with_errors: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame, SpatialModel]:
     """Users, members and the model, turned and scaled onto the members' CA coordinates."""
-    start = members.to_numpy()
+    start, user_ids, axes = members.to_numpy(), graph.users.rename("id"), members.columns
     fit = likelihood.fit_likelihood(graph.matrix, (start / np.sqrt(singular_values)).clip(-3, 3), backend)
     rotation, scale, centre = procrustes(fit.members[:, 1:], start, masses, scaled=True)
-    parts = []
-    for rows, covariances, ids in (
-        (fit.users, fit.user_covariances, graph.users.rename("id")),
-        (fit.members, fit.member_covariances, members.index),
-    ):
-        errors = scale * np.sqrt(((covariances @ rotation) * rotation).sum(axis=1))
-        frames = (
-            pd.DataFrame(values, ids, members.columns) for values in (scale * rows[:, 1:] @ rotation + centre, errors)
+    model = SpatialModel(
+        activity=pd.Series(likelihood.levels(fit.users), user_ids),
+        popularity=pd.Series(likelihood.levels(fit.members), members.index),
+        centre=centre,
+        scale=scale,
+        objective=fit.objective,
+    )
+    if with_errors:
+        of_members = _member_variances(graph.matrix, fit, rotation, backend)
+        # A user lies among the members they follow, and shares in their errors.
+        inherited = RowBlocks(graph.matrix, backend, binary=True).times(of_members) / graph.degrees[:, None] ** 2
+        of_users = _along(fit.user_covariances, rotation) + inherited
+        model = replace(
+            model,
+            user_errors=pd.DataFrame(scale * np.sqrt(of_users), user_ids, axes),
+            member_errors=pd.DataFrame(scale * np.sqrt(of_members), members.index, axes),
         )
-        parts.append((*frames, pd.Series(likelihood.levels(rows), ids)))
-    (users, user_errors, activity), (members, member_errors, popularity) = parts
-    return users, members, SpatialModel(activity, popularity, centre, scale, fit.objective, user_errors, member_errors)
+    return (
+        pd.DataFrame(scale * fit.users[:, 1:] @ rotation + centre, user_ids, axes),
+        pd.DataFrame(scale * fit.members[:, 1:] @ rotation + centre, members.index, axes),
+        model,
+    )
+
+
+def _along(covariances: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """The variances on the turned axes."""
+    return ((covariances @ rotation) * rotation).sum(axis=1)
+
+
+def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarray, backend: Backend) -> np.ndarray:
+    """The curvature takes the users' positions as known, though they rest on the members', above all on weak axes.
+
+    A fit of part of the users shows how much farther members really stray than it says, and each axis's
+    variances grow by that factor.
+    """
+    (users, members), positions = matrix.shape, fit.members[:, 1:] @ rotation
+    size = min(users // 2, max(_LEAST_TRIAL_USERS, _TRIAL_USERS_PER_MEMBER * members))
+    part = matrix[np.sort(np.random.default_rng(0).choice(users, size, replace=False))]
+    present = np.unique(part.indices)
+    trial = likelihood.fit_likelihood(part[:, present], fit.members[present, 1:], backend)
+
+    variances = _along(fit.member_covariances, rotation)
+    turn, stretch, shift = procrustes(
+        trial.members[:, 1:], positions[present], 1 / variances[present].sum(axis=1), scaled=True
+    )
+    strays = stretch * trial.members[:, 1:] @ turn + shift - positions[present]
+    # The part is among the whole, so the variance of their difference is the difference of their variances.
+    of_trial = stretch**2 * _along(trial.member_covariances, turn)
+    ratios = strays**2 / np.maximum(of_trial - variances[present], of_trial / 4)
+    factors = np.maximum(ratios.mean(axis=0), np.quantile(ratios, 0.95, axis=0) / chdtri(1, 0.05)).clip(1)
+    return factors * variances + _MODEL_ERROR**2 * positions.var(axis=0).mean()

@@ -1,6 +1,8 @@
 """The most telling terms of the bios, and where in the space their users are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from polargpu.analysis.space import axis_names
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.io.frames import as_pandas, row_for_row
+from polargpu.numerics.significance import LEVEL, benjamini_hochberg, mean_p
 from polargpu.text.term_counts import TermCounts, count_terms
 from polargpu.text.tokens import tokenize
 
@@ -21,27 +24,36 @@ _SIGNS = ("negative", "neutral", "positive")
 
 @dataclass(frozen=True)
 class Terms:
-    table: pd.DataFrame  # term, sentiment, users, c_value, mean_dim1.., skew_dim1..
+    table: pd.DataFrame  # term, sentiment, users, c_value, mean_dim1.., skew_dim1.., p_dim1..
     rows: list[np.ndarray]  # for each row of the table, the row numbers of its users
 
-    def extremes(self, count: int = 15) -> pd.DataFrame:
-        """The terms at both ends of each axis by mean and by skewness (the paper's Tables 3 and 4)."""
-        parts = []
+    def extremes(self, count: int = 15, *, axes: Sequence[str] | None = None) -> pd.DataFrame:
+        """The terms at both ends of each axis by mean and by skewness (the paper's Tables 3 and 4).
+
+        Only those count whose users lie elsewhere on the axis than chance would put them.
+        """
+        axes = [name.removeprefix("p_") for name in self.table.filter(regex="^p_")] if axes is None else axes
+        rows = []
         for signed, table in self.table.groupby(self.table["sentiment"] != "any"):
-            for column in table.filter(regex="^(mean|skew)_"):
-                measure, axis = column.split("_")
-                for end, best in (("low", table.nsmallest(count, column)), ("high", table.nlargest(count, column))):
-                    place = {"signed": signed, "measure": measure, "axis": axis, "end": end}
-                    described = best[["term", "sentiment", "users"]].assign(value=best[column])
-                    parts.append(pd.concat([pd.DataFrame(place, best.index), described], axis=1).dropna())
-        return pd.concat(parts, ignore_index=True) if parts else self.table
+            for measure, axis in product(("mean", "skew"), axes):
+                values = table.loc[table[f"p_{axis}"] <= LEVEL, f"{measure}_{axis}"]
+                ends = {"low": values[values < 0].nsmallest(count), "high": values[values > 0].nlargest(count)}
+                for end, best in ends.items():
+                    described = table.loc[best.index, ["term", "sentiment", "users"]].assign(value=best)
+                    rows += [(signed, measure, axis, end, *row) for row in described.itertuples(index=False)]
+        columns: dict[str, Any] = {"signed": bool} | dict.fromkeys(
+            ["measure", "axis", "end", "term", "sentiment"], "str"
+        )
+        columns |= {"users": int, "value": float}
+        return pd.DataFrame(rows, columns=list(columns)).astype(columns)
 
 
 def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, min_users: int = MIN_USERS) -> Terms:
     """The `top` terms by C-value, log2(words + 1) x (users - the mean users of the longer terms that hold it).
 
     With a `sentiment` from 1 to 5 for every bio, as many signed terms follow: "liberal" in negative bios
-    (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms.
+    (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms. p sets a term's mean
+    against that of as many users with a bio, drawn at random, and is adjusted for the number of terms and axes.
     """
     stars = None if sentiment is None else stars_for(bios, sentiment)
     positions = row_for_row(positions, bios, "positions", "bios")
@@ -84,9 +96,14 @@ def rank_terms(counts: TermCounts, positions: np.ndarray, stars: np.ndarray | No
     # With short lists, threads would only wait for each other.
     tasks = 1 + min(63, int(table["users"].sum()) >> 21)
     thread_map(describe, [np.arange(k, len(keys), tasks) for k in range(tasks)])
-    columns = [f"{measure}_{axis}" for measure in ("mean", "skew") for axis in axis_names(points.shape[1])]
+    axes, with_bio, sizes = points.shape[1], np.flatnonzero(counts.tokens.lengths > 0), table["users"].to_numpy()
+    p = np.zeros((len(table), axes))
+    if len(table):
+        tests = thread_map(lambda k: mean_p(positions[with_bio, k], None, sizes, moments[:, k]), range(axes))
+        p = benjamini_hochberg(np.column_stack(tests))
+    columns = [f"{measure}_{axis}" for measure in ("mean", "skew", "p") for axis in axis_names(axes)]
     table = table[["term", "sentiment", "users", "c_value"]].astype({"term": "str", "sentiment": "str"})
-    return Terms(table.join(pd.DataFrame(moments, columns=columns)), rows)
+    return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), rows)
 
 
 def _mean_and_skew(places: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
+from polargpu.analysis.gaps import party_gaps
 from polargpu.analysis.hashtags import PolarScores
-from polargpu.analysis.usage import NO_PARTY, Usage
+from polargpu.analysis.usage import NO_PARTY, DailyUses, Usage
 from polargpu.backend import thread_map
 from polargpu.errors import InputError
 from polargpu.numerics import association
@@ -24,7 +25,7 @@ class Timeline:
     """Each table starts with window, start and end. A window holds its start and not its end, in UTC."""
 
     tags: pd.DataFrame  # tag, score, users, rank
-    authors: pd.DataFrame  # id, score, tags, rank
+    authors: pd.DataFrame  # id, score, tags, rank, and with two parties lean
     gaps: pd.DataFrame  # as from `party_gaps`
     unscored: int  # windows in which some party used no tag
 
@@ -35,14 +36,14 @@ def scores_over_time(scores: PolarScores, *, windows: Sequence[int | str] = (1, 
     The periods are "day", "week" (from Monday), "month", "quarter" and "year". For each window, `tags`
     has its `top` tags on each side, and those of the whole span. Rank 1 is the highest score.
     """
-    usage = scores.usage
-    if usage.dated is None or not len(usage.dated[0]):
+    usage, daily = scores.usage, scores.usage.daily
+    if daily is None or not len(daily.days):
         raise InputError("the posts have no readable time")
     require_windows(windows or [None])
     overall = scores.tags["score"].reindex(usage.tags).fillna(0).to_numpy()
     followed = _extremes(overall, top)
     parts = thread_map(
-        lambda window: _one_series(usage, scores.statistic, window, top, followed), dict.fromkeys(windows)
+        lambda window: _one_series(usage, daily, scores.statistic, window, top, followed), dict.fromkeys(windows)
     )
     tags, authors, gaps, unscored = zip(*parts, strict=True)
     join = partial(pd.concat, ignore_index=True)
@@ -77,91 +78,99 @@ def _steps(days: np.ndarray, window: int | str) -> tuple[np.ndarray, int, np.nda
     return step_of_day[days - days.min()], 1, starts, ends
 
 
-def _sweep(usage: Usage, steps: np.ndarray, length: int, count: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each step: the people and tags of the pairs in its window, and each party's users of each tag.
+def _sweep(
+    usage: Usage, daily: DailyUses, steps: np.ndarray, length: int, count: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each step whose window holds a use: its pairs' people, tags and uses, and each party's users of each tag.
 
     A pair's uses merge into spells during which it is in the window. Each step then only adds the spells
     that begin and removes those that end.
     """
-    entries = usage.dated[0]  # type: ignore[index]
-    begins = changes(entries)
+
+    def by_step(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(values.astype(np.min_scalar_type(count)), kind="stable")
+        return order, offsets_of(np.bincount(values, minlength=count))
+
+    begins = changes(daily.entries)
     begins[1:] |= np.diff(steps) > length
     firsts = np.flatnonzero(begins)
-    opens, closes = steps[firsts], steps[np.append(firsts[1:], len(steps)) - 1] + length
-    order = np.argsort(opens.astype(np.min_scalar_type(count)), kind="stable")
-    entries, closes, bounds = entries[firsts][order], closes[order], offsets_of(np.bincount(opens, minlength=count))
-    spells = np.stack([usage.entry_people[entries], usage.counts.indices[entries], closes])
+    closes = steps[np.append(firsts[1:], len(steps)) - 1] + length
+    order, bounds = by_step(steps[firsts])
+    entries = daily.entries[firsts][order]
+    spells = np.stack([usage.entry_people[entries], usage.counts.indices[entries], closes[order], entries])
+    records, record_bounds = by_step(steps)
+    record_entries, record_uses = daily.entries[records], daily.uses[records]
+
     # The last row of `users` takes the people of no fitted party.
     users, current = np.zeros((len(usage.parties) + 1, len(usage.tags))), spells[:, :0]
-    for step in range(count):
+    uses, oldest = np.zeros(usage.counts.nnz, dtype=record_uses.dtype), 0
+    openings = np.maximum(np.arange(count) + 1 - length, 0)
+    for step in np.flatnonzero(record_bounds[1:] > record_bounds[openings]).tolist():
         new, staying = spells[:, bounds[step] : bounds[step + 1]], current[2] > step
-        for (people, tags, _), change in ((current.compress(~staying, axis=1), -1.0), (new, 1.0)):
+        for (people, tags, *_), change in ((current.compress(~staying, axis=1), -1.0), (new, 1.0)):
             np.add.at(users.ravel(), usage.sides[people] % len(users) * len(usage.tags) + tags, change)
         current = np.concatenate([current.compress(staying, axis=1), new], axis=1)
-        yield current[0], current[1], users[:-1]
+        entering, leaving = slice(*record_bounds[step : step + 2]), slice(oldest, record_bounds[openings[step]])
+        np.add.at(uses, record_entries[entering], record_uses[entering])
+        np.subtract.at(uses, record_entries[leaving], record_uses[leaving])
+        oldest = leaving.stop
+        yield step, current[0], current[1], uses.take(current[3]), users[:-1]
 
 
 def _one_series(
-    usage: Usage, statistic: str, window: int | str, top: int, followed: np.ndarray
+    usage: Usage, daily: DailyUses, statistic: str, window: int | str, top: int, followed: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, int]:
-    steps, length, starts, ends = _steps(usage.dated[1], window)  # type: ignore[index]
-    people = len(usage.people)
-    sums, used = np.full((len(starts), people), np.nan), np.zeros((len(starts), people), dtype=np.int64)
-    tag_rows, scores, unscored = [np.zeros((5, 0))], np.zeros(len(usage.tags)), 0
-    for step, (person, tag, users) in enumerate(_sweep(usage, steps, length, len(starts))):
+    steps, length, starts, ends = _steps(daily.days, window)
+    people, signed = len(usage.people), len(usage.parties) == 2
+    tag_rows, author_rows, unscored = [np.zeros((5, 0))], [np.zeros((6, 0))], 0
+    place = np.zeros(len(usage.tags), dtype=np.intp)
+    for step, person, tag, uses, users in _sweep(usage, daily, steps, length, len(starts)):
         counts = np.bincount(person, minlength=people)
         sizes = np.count_nonzero(usage.membership * counts, axis=1)[:, None] * 1.0
         if not sizes.all():
-            unscored += bool(len(person))
+            unscored += 1
             continue
+        # From here on tags are numbered among those that a fitted member uses in this window.
         total = users.sum(axis=0)
         known = np.flatnonzero(total > 0)
-        values = association.tag_scores(users.take(known, axis=1), sizes, statistic, len(known))
-        scores[:], scores[known] = 0, values
-        covered = counts > 0
-        if (outsiders := (usage.sides == NO_PARTY) & covered).any():
-            theirs = np.flatnonzero(outsiders[person])
-            covered[outsiders] = np.bincount(person[theirs], total[tag[theirs]], people)[outsiders] > 0
-        sums[step, covered], used[step] = np.bincount(person, scores[tag], people)[covered], counts
+        if counts[usage.sides == NO_PARTY].any():
+            person, tag, uses = (column[total[tag] > 0] for column in (person, tag, uses))
+        place[known] = np.arange(len(known))
+        tag, users = place.take(tag), users.take(known, axis=1)
+
+        values = association.tag_scores(users, sizes, statistic, len(known))
         shown = np.flatnonzero(_extremes(values, top) | followed[known])
-        ranks = len(values) + 1 - np.searchsorted(np.sort(values), values[shown], side="right")
+        ranks = _ranks(values, shown)
         tag_rows.append(np.stack([np.full(len(shown), step), known[shown], values[shown], total[known[shown]], ranks]))
+
+        scored = np.flatnonzero(np.bincount(person))
+        sums = np.bincount(person, values.take(tag))[scored]
+        lean = np.full(people, np.nan)
+        if signed:
+            lean = association.held_out_lean(users, sizes, usage.sides, person, tag, uses)
+        ranks = _ranks(sums.round(9), slice(None))
+        author_rows.append(np.stack([np.full(len(scored), step), scored, sums, counts[scored], ranks, lean[scored]]))
 
     name = window if isinstance(window, str) else f"{window}d"
     labels = pd.DataFrame({"window": name, "start": starts.astype(str), "end": ends.astype(str)})
 
     def labelled(at: np.ndarray, columns: dict[str, object]) -> pd.DataFrame:
-        return labels.take(at).reset_index(drop=True).assign(**columns)
+        return labels.take(at.astype(int)).reset_index(drop=True).assign(**columns)
 
     at, tag, values, total, ranks = np.concatenate(tag_rows, axis=1)
     tags = {"tag": usage.tags[tag.astype(int)], "score": values, "users": total.astype(int), "rank": ranks.astype(int)}
-    when, person = np.nonzero(~np.isnan(sums))
-    ranks = pd.DataFrame(sums.round(9)).rank(axis=1, method="min", ascending=False).to_numpy()
-    authors = {"id": usage.people.index[person], "score": sums[when, person], "tags": used[when, person]}
-    gaps = party_gaps(usage, sums)
+    when, person, sums, counts, ranks, lean = np.concatenate(author_rows, axis=1)
+    person = person.astype(int)
+    authors = {"id": usage.people.index[person], "score": sums, "tags": counts.astype(int), "rank": ranks.astype(int)}
+    gaps = party_gaps(usage, person, lean, when.astype(int))
     return (
-        labelled(at.astype(int), tags),
-        labelled(when, authors | {"rank": ranks[when, person].astype(int)}),
+        labelled(at, tags),
+        labelled(when, authors | ({"lean": lean} if signed else {})),
         labelled(gaps.index.to_numpy(), {column: values.array for column, values in gaps.items()}),
         unscored,
     )
 
 
-def party_gaps(usage: Usage, scores: np.ndarray) -> pd.DataFrame:
-    """For each row of scores and each chamber, the positive party's mean less the negative party's.
-
-    The sums grow with activity, so standardized_gap divides by the pooled standard deviation. With more
-    than two parties the scores have no sign, and the table is empty.
-    """
-    chambers = usage.people["chamber"].to_numpy()
-    tables = []
-    for chamber in ["all", *sorted(set(chambers) - {""})]:
-        inside = (chambers == chamber) | (chamber == "all")
-        sides = [pd.DataFrame(scores[:, inside & (usage.sides == side)]) for side in (0, 1)]
-        (n, m), (low, high) = ([getattr(side, how)(axis=1) for side in sides] for how in ("count", "mean"))
-        squares = sum(side.var(axis=1, ddof=0) * side.count(axis=1) for side in sides)
-        sd = np.sqrt(squares / (n + m - 2).where(n + m > 2))
-        columns = {"chamber": chamber, "n_negative": n, "n_positive": m, "mean_negative": low, "mean_positive": high}
-        tables.append(pd.DataFrame(columns | {"gap": high - low, "standardized_gap": (high - low) / sd.where(sd > 0)}))
-    table = pd.concat(tables).sort_index(kind="stable")
-    return table[table["gap"].notna() & (len(usage.parties) == 2)]
+def _ranks(values: np.ndarray, wanted: np.ndarray | slice) -> np.ndarray:
+    """1 for the highest. Ties share the better rank."""
+    return len(values) + 1 - np.searchsorted(np.sort(values), values[wanted], side="right")

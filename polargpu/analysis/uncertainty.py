@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from polargpu.analysis.alignment import align
 from polargpu.analysis.arguments import group_rows
 from polargpu.analysis.directions import normal_of
-from polargpu.analysis.space import Space, embed
+from polargpu.analysis.embedding import refit
+from polargpu.analysis.space import Space
 from polargpu.backend import Array, Backend, choose
 from polargpu.errors import InputError
-from polargpu.io.graph import Graph, as_graph
+from polargpu.io.graph import Graph
 from polargpu.numerics.blocks import Block
 from polargpu.numerics.der import der_index
 from polargpu.numerics.procrustes import procrustes
+from polargpu.numerics.significance import Z
 
-Z = float(ndtri(0.975))
 MIN_DRAWS = 20
+BORROWED_FOLLOWERS = 4  # of all members, added to each one's own for their variance
 
 
 @dataclass(frozen=True)
@@ -40,38 +41,38 @@ def intervals(positions: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table.add_prefix(prefix) for prefix, table in parts.items()], axis=1)
 
 
-def _fitted_part(follows: Any, space: Space) -> Graph:
-    graph = as_graph(follows)
-    if graph.users.equals(space.users.index) and graph.members.equals(space.members.index):
-        return graph
-    rows, columns = graph.users.get_indexer(space.users.index), graph.members.get_indexer(space.members.index)
-    if min(rows.min(), columns.min()) < 0:
-        raise InputError("follows must be the graph that the space was fitted on.")
-    return Graph(graph.matrix[rows][:, columns].sorted_indices(), space.users.index, space.members.index)
-
-
 def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto") -> pd.DataFrame:
     """Standard errors of the members' positions, to first order and without resampling.
 
     A member lies at the mean of their followers, so this is the error of that mean, enlarged because
     each follower's own position rests partly on that member.
     """
-    return first_order_errors(_fitted_part(follows, space), space, space.users.to_numpy(), choose(device))
+    return first_order_errors(space.fitted_graph(follows), space, space.users.to_numpy(), choose(device))
 
 
 def first_order_errors(graph: Graph, space: Space, users: Array, backend: Backend) -> pd.DataFrame:
     """`member_errors` for the space's own graph, with the users' positions on the host or the device."""
     if space.spatial and space.spatial.member_errors is not None:
         return space.spatial.member_errors
-    values, blocks = space.singular_values, graph.row_blocks(backend)
-    *moments, total = map(backend.to_host, blocks.run(_follower_moments, space.fill, per_row=users))
-    (sums, first, second), sizes = moments, space.masses["members"].to_numpy()[:, None] * total
-    means = space.members.to_numpy() * values
-    scatter = np.sqrt((second - 2 * means * first + means**2 * sums[:, :1]).clip(0)) / sizes
+    values, fill = (space.unshrunk.spreads, 0.0) if space.unshrunk else (space.singular_values, space.fill)
+    moments = graph.row_blocks(backend).run(_follower_moments, fill, per_row=users)
+    sums, first, second, total = map(backend.to_host, moments)
+    masses = (space.shares("members") if space.unshrunk else space.masses["members"].to_numpy())[:, None]
+    sizes, squared_weights, means = masses * total, sums[:, :1], space.members.to_numpy() * values
+    squares = (second - 2 * means * first + means**2 * squared_weights).clip(0)
+    # A few followers may agree by chance, so each member's variance borrows from that of all.
+    followers = sizes**2 / squared_weights
+    pooled = squares.sum(axis=0) / max(float((squared_weights * (1 - 1 / followers)).sum()), 1e-300)
+    variances = (squares / squared_weights * followers + BORROWED_FOLLOWERS * pooled) / (
+        followers - 1 + BORROWED_FOLLOWERS
+    )
     # What a member's followers reflect back, less the part that the centroid and the axes account for.
-    explained = space.masses["members"].to_numpy() * (1 + (space.members.to_numpy() ** 2).sum(axis=1))
-    feedback = ((sums[:, 1:2] / sizes - explained[:, None]) / values**2).clip(0, 0.8)
-    return pd.DataFrame(scatter / values / (1 - feedback), space.members.index, space.members.columns)
+    explained = masses * (1 + (space.members.to_numpy() ** 2).sum(axis=1, keepdims=True))
+    feedback = ((sums[:, 1:2] / sizes - explained) / values**2).clip(0, 0.8)
+    if space.unshrunk:  # it comes back once, and not without end
+        feedback = feedback / (1 + feedback)
+    errors = np.sqrt(variances / followers) / values / (1 - feedback)
+    return pd.DataFrame(errors, space.members.index, space.members.columns)
 
 
 def _follower_moments(block: Block, users: Array, fill: float) -> tuple[Array, ...]:
@@ -99,7 +100,7 @@ def bootstrap(
     """
     if draws < MIN_DRAWS:
         raise InputError(f"A bootstrap needs {MIN_DRAWS} draws or more, not {draws}.")
-    graph, backend, rng = _fitted_part(follows, space), choose(device), np.random.default_rng(seed)
+    graph, backend, rng = space.fitted_graph(follows), choose(device), np.random.default_rng(seed)
     n, axes, fitted = len(graph.users), list(space.members), space.members.to_numpy()
     sides = {name: np.zeros(n, dtype=np.int8) for name in groups or {}}
     for name, pair in (groups or {}).items():
@@ -116,8 +117,7 @@ def bootstrap(
 
     def resample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         drawn = Graph(graph.matrix[rows], pd.RangeIndex(n), pd.RangeIndex(len(fitted)))
-        model = "likelihood" if space.spatial else "ca"
-        again = embed(drawn, dimensions=len(axes), regularization=space.regularization, model=model, device=backend)
+        again = refit(drawn, space, backend)
         present, members = again.members.index.to_numpy(), np.full(fitted.shape, np.nan)
         rotation, *_ = procrustes(again.members.to_numpy(), fitted[present], again.masses["members"].to_numpy())
         members[present] = again.members.to_numpy() @ rotation

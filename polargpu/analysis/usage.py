@@ -16,23 +16,34 @@ from polargpu.io.ids import lookup
 from polargpu.io.posts import Posts
 from polargpu.io.profiles import party_key
 from polargpu.io.times import DAY
-from polargpu.numerics.ragged import changes, without_repeats
+from polargpu.numerics.ragged import changes
 from polargpu.text.features import fold
 
 NO_PARTY = -1
+_LEAST_STRAY_DAYS = 365
+
+
+@dataclass(frozen=True)
+class DailyUses:
+    """A row for each entry of a `Usage`'s counts and each day on which it has uses, in that order."""
+
+    entries: np.ndarray
+    days: np.ndarray  # since 1970
+    uses: np.ndarray
 
 
 @dataclass(frozen=True)
 class Usage:
     """People are sorted by id and tags by name. `sides` numbers each person's party among `parties`."""
 
-    people: pd.DataFrame  # name, party, chamber and benchmark as given, then accounts and posts
+    people: pd.DataFrame  # name, party, chamber and benchmark as given, then accounts, is_public and posts
     parties: tuple[str, ...]
     sides: np.ndarray
     tags: pd.Index
     counts: sparse.csr_array  # people x tags
-    dated: tuple[np.ndarray, np.ndarray] | None  # distinct (entry of `counts`, day since 1970), in order
+    daily: DailyUses | None
     excluded: dict[str, int]  # posts, by reason
+    notes: list[str]  # on their dates
 
     @cached_property
     def entry_people(self) -> np.ndarray:
@@ -97,16 +108,18 @@ def tag_usage(
     used = np.bincount(tag[kept], minlength=len(names)) > 0
     user, tag, names = user[kept], (np.cumsum(used) - 1)[tag[kept]], names[used]
 
-    dated = None
+    daily, notes = None, []
     if posts.seconds is not None and not np.isnan(posts.seconds).all():
         if undated := int((np.isnan(posts.seconds) & (person >= 0)).sum()):
             excluded["no readable time (over time only)"] = undated
+            notes += posts.notes
+        notes += _stray_dates(posts.seconds[(person >= 0) & ~np.isnan(posts.seconds)] // DAY)
         days = np.nan_to_num(posts.seconds // DAY, nan=-1).astype(np.int64)[posts.found.posts[kept]]
-        counts, dated = _count_by_day(user, tag, days, (len(people), len(names)))
+        counts, daily = _count_by_day(user, tag, days, (len(people), len(names)))
     else:
         times = np.ones(len(kept), dtype=np.int64) if posts.counts is None else posts.counts[kept]
         counts = sparse.coo_array((times, (user, tag)), (len(people), len(names))).tocsr()
-    usage = Usage(people, parties, sides, names, counts, dated, {why: n for why, n in excluded.items() if n})
+    usage = Usage(people, parties, sides, names, counts, daily, {why: n for why, n in excluded.items() if n}, notes)
     if not (sizes := usage.membership.sum(axis=1)).all():
         raise InputError(
             f"No member of the party {parties[int(sizes.argmin())]!r} uses a tag, and scores compare parties. "
@@ -139,6 +152,7 @@ def _people(
     for text in ("name", "party", "chamber"):
         people[text] = people[text].astype("str").fillna("") if text in people else ""
     people["accounts"] = grouped.size()
+    people["is_public"] = people.index.isin(person[: len(members)])
     return people, np.where(rows < 0, -1, people.index.get_indexer(person)[rows])
 
 
@@ -175,7 +189,7 @@ def _in_every_chamber(people: pd.DataFrame, user: np.ndarray, tag: np.ndarray, t
 
 def _count_by_day(
     user: np.ndarray, tag: np.ndarray, days: np.ndarray, shape: tuple[int, int]
-) -> tuple[sparse.csr_array, tuple[np.ndarray, np.ndarray]]:
+) -> tuple[sparse.csr_array, DailyUses]:
     """One sort gives both the counts and the days of each. A day of -1 is unknown."""
     bits = 17  # days until 2328
     keys = (user.astype(np.int64) * shape[1] + tag) << bits | (days + 1)
@@ -184,9 +198,28 @@ def _count_by_day(
     rows, columns = np.divmod(keys[firsts] >> bits, shape[1])
     indptr = np.searchsorted(rows, np.arange(shape[0] + 1))
     counts = sparse.csr_array((np.diff(firsts, append=len(keys)), columns, indptr), shape)
-    keys = without_repeats(keys)
+    firsts = np.flatnonzero(changes(keys))
+    uses, keys = np.diff(firsts, append=len(keys)), keys[firsts]
     entries, days = np.cumsum(changes(keys >> bits)) - 1, (keys & (1 << bits) - 1) - 1
-    return counts, (entries[days >= 0], days[days >= 0])
+    return counts, DailyUses(entries[days >= 0], days[days >= 0], uses[days >= 0])
+
+
+def _stray_dates(days: np.ndarray) -> list[str]:
+    """A note on the posts that an empty stretch of over a year, and longer than the bulk's span, cuts off."""
+    posts = np.bincount(days.astype(np.int64))
+    if not len(dates := np.flatnonzero(posts)):
+        return []
+    posts = posts[dates]
+    low, high = np.searchsorted(np.cumsum(posts), np.array([0.1, 0.9]) * posts.sum())
+    spell = np.cumsum(np.diff(dates, prepend=dates[0]) > max(_LEAST_STRAY_DAYS, dates[high] - dates[low]))
+    stray, names = spell != spell[low], dates.astype("datetime64[D]").astype(str)
+    if not stray.any():
+        return []
+    listed = ", ".join(names[stray][:5]) + (" and others" if stray.sum() > 5 else "")
+    return [
+        f"Posts dated far from the rest, which run from {names[~stray][0]} to {names[~stray][-1]}: "
+        f"{posts[stray].sum():,}, on {listed}. They are kept; set start and end in [hashtags] to leave them out."
+    ]
 
 
 def usage_tables(usage: Usage) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:

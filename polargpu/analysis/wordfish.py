@@ -42,6 +42,8 @@ def wordfish(counts: PolarScores | pd.DataFrame | Any) -> Wordfish:
     values = finite_columns(table, "counts")
     if (values < 0).any():
         raise InputError("counts must not be negative.")
+    if np.ptp(values / values.sum(axis=1, keepdims=True), axis=0).max() < 1e-12:
+        raise InputError("all documents use the features in the same proportions, so Wordfish has nothing to scale")
     theta, se, alpha, beta, psi = fit_wordfish(values)
     rising = theta[-1] - theta[0] if sides is None else theta @ sides[table.index].to_numpy()
     sign = -1 if rising < 0 else 1

@@ -39,6 +39,7 @@ class Posts:
     found: features.Occurrences
     counts: np.ndarray | None  # of each occurrence, where it stands for more than one
     dropped: dict[str, int]  # posts, by reason
+    notes: list[str]  # on unreadable times
 
 
 def read_posts(source: tables.Source, reading: Reading) -> Posts:
@@ -74,16 +75,17 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     if not len(authors.ids):
         raise InputError(f"{rows.source.where} holds no post with an author.")
     dropped = {"no author": int((np.concatenate(written) & (authors.codes < 0)).sum())}
-    seconds = None
+    seconds, notes = None, []
     if "time" in rows.columns:
         seconds = times.seconds(rows.columns["time"], reading.day_first, partial(rows.place, role="time"))
         _require_mostly_readable(rows, np.isnan(seconds), authors.codes >= 0)
+        notes = _unreadable_times(rows, np.isnan(seconds) & (authors.codes >= 0))
     if "text" in rows.columns:
         repeats = _repeats(rows, authors, seconds)
         dropped["repeated"] = len(repeats)
         authors.codes[repeats] = -1
     whole = features.features(features.concatenate(list(found), list(map(len, written))), reading.features)
-    return Posts(authors, seconds, whole, None, dropped)
+    return Posts(authors, seconds, whole, None, dropped, notes)
 
 
 def _require_mostly_readable(rows: tables.Rows, unread: np.ndarray, used: np.ndarray) -> None:
@@ -95,6 +97,16 @@ def _require_mostly_readable(rows: tables.Rows, unread: np.ndarray, used: np.nda
                 f"{rows.place(row, 'time')}: {rows.text('time')[row].as_py()[:40]!r} is not a date since 1970 with a "
                 "numeric zone or none, nor are most others. Write times as 2020-11-03T18:30:00Z or as seconds."
             )
+
+
+def _unreadable_times(rows: tables.Rows, unread: np.ndarray) -> list[str]:
+    """A note with examples. It goes into the report, so it quotes only what has the look of a date."""
+    if not unread.any():
+        return []
+    written = pc.unique(rows.columns["time"].filter(unread)).cast(pa.string()).drop_null()
+    dates = written.filter(pc.match_substring_regex(written, r"^[\d :./TZ+-]{1,35}$|^.{0,25}\b(19[0-7]\d)\b.{0,25}$"))
+    examples = ", ".join(map(repr, dates[:3].to_pylist()))
+    return [f"Times that are no date after 1 January 1970 and before 2200: {examples}."] if examples else []
 
 
 def _repeats(rows: tables.Rows, authors: ids.Coded, seconds: np.ndarray | None) -> np.ndarray:
@@ -141,4 +153,4 @@ def _read_tag_counts(source: tables.Source, reading: Reading) -> Posts:
     authors, _ = ids.tidy(ids.encode(pa.chunked_array([handles], pa.string())), reading.exact_ids, places.__getitem__)
     named = pa.array(tags, pa.large_string()).dictionary_encode()
     found = features.Occurrences(np.array(posts, dtype=np.int64), named.indices.to_numpy(), named.dictionary)
-    return Posts(authors, None, found, np.array(counts), {})
+    return Posts(authors, None, found, np.array(counts), {}, [])

@@ -7,6 +7,8 @@ run along the first axis, and the rest broadcast. With two, the negative party c
 import numpy as np
 from scipy.special import xlogy
 
+_HALF_TRUST = 5  # other users at which a tag has half its full weight in `held_out_lean`
+
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """top / bottom, and 0 where bottom is."""
@@ -46,6 +48,27 @@ def lean(users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """From -1, where only the negative party uses the tag, to +1."""
     rates = ratio(users, sizes)
     return ratio(rates[1] - rates[0], rates[1] + rates[0])
+
+
+def held_out_lean(
+    users: np.ndarray, sizes: np.ndarray, sides: np.ndarray, person: np.ndarray, tag: np.ndarray, uses: np.ndarray
+) -> np.ndarray:
+    """Each person's weighted mean `lean` of their tags, in two-party tables that leave them out.
+
+    `sides` is 0 or 1 for each person who is counted in the tables, and else -1. The last three describe each pair
+    of a person and a tag. Someone who shares no tag with another member gets NaN.
+    """
+    own = np.array([[1, 0, 0], [0, 1, 0]])[:, :, None]  # in each party's count, for the sides 0, 1 and -1
+    others = users[:, None] - own
+    leans, support = lean(others, sizes[:, None] - own), others.sum(axis=0)
+    trust = np.abs(leans) * support / (support + _HALF_TRUST)
+    cells = (sides % 3 * users.shape[1]).take(person) + tag
+    weights = trust.take(cells) * (1 + np.log(uses))
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(person, values, len(sides))
+
+    return np.where(total(support.take(cells)) > 0, total(weights * leans.take(cells)) / (total(weights) + 1), np.nan)
 
 
 def information_gain(users: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from polargpu.backend import Array, one_blas_thread
 from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.gram import half_gram
-from polargpu.numerics.svd import leading_eigenpairs, randomized_eigenpairs
+from polargpu.numerics.svd import ANGLE, leading_eigenpairs, randomized_eigenpairs
 
 _FEW_VECTORS = 4  # up to this many, SciPy multiplies them faster one by one than together
 _THREADED_SIDE = 1500  # below this, BLAS threads gain less than they cost the next pass by spinning
@@ -48,7 +48,7 @@ class Table:
             xp.stack(p, axis=1) for p in ([-root_masses, cross, scale], [root_masses, scale, cross])
         )
 
-    def axes(self, count: int, solver: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def axes(self, count: int, solver: str, seed: int, angle: float = ANGLE) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` non-zero singular values and the columns' standard coordinates on their axes."""
         backend, scale, left, right = self.matrix.backend, self._scale, self._left, self._right
         count = min(count, len(scale))
@@ -67,7 +67,7 @@ class Table:
                 gram += backend.xp.diag(self._diagonal - gram.diagonal())
                 gram = gram * scale * scale.T + left @ right.T
             else:
-                values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend)
+                values, vectors = randomized_eigenpairs(times_gram, len(scale), count, seed, backend, angle)
         if solver == "gram":
             with one_blas_thread() if len(gram) < _THREADED_SIDE else nullcontext():
                 values, vectors = leading_eigenpairs(gram, count, backend)
@@ -83,6 +83,35 @@ class Table:
         """Each row sits at the mean of the columns' standard coordinates, weighted by its cells."""
         shared = self.fill, np.ascontiguousarray(standard), 1 / self.column_sums, self.total
         return Cloud(*self.matrix.run(_rows, *shared, stacked=3))
+
+
+def reciprocal_averages(matrix: RowBlocks, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Two rounds of putting rows at the mean of their columns, and columns at the mean of their rows.
+
+    After one, a column still pulls its own rows towards where it started. With many, this would end at plain
+    correspondence analysis. Returns the columns' scores between the rounds, the rows' standard deviations,
+    and the rows and columns in principal coordinates.
+    """
+
+    def column_means(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, *sums = matrix.run(_averages, np.ascontiguousarray(scores), stacked=1)
+        totals, sizes = map(matrix.backend.to_host, sums)
+        return rows, totals / sizes[:, None], sizes / sizes.sum()
+
+    _, means, masses = column_means(columns)
+    # Centred, of unit variance, and each uncorrelated with those before it.
+    roots = np.sqrt(masses)[:, None]
+    basis, triangle = np.linalg.qr((means - masses @ means) * roots)
+    scores = basis * np.sign(triangle.diagonal()) / roots
+    rows, means, _ = column_means(scores)
+    spreads = np.sqrt(masses @ (means * scores))
+    return scores, spreads, rows, means / spreads
+
+
+def _averages(block: Block, scores: Array) -> tuple[Array, ...]:
+    matrix, transpose = block.pair
+    rows = (matrix @ scores) / block.row_sums[:, None]
+    return rows, transpose @ rows, transpose @ block.backend.xp.ones(len(rows))
 
 
 def _row_weights(block: Block, fill: float) -> Array:

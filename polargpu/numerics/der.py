@@ -4,6 +4,7 @@ import math
 from contextlib import nullcontext
 
 import numpy as np
+from scipy.special import erf
 
 from polargpu.backend import Array, Backend, one_blas_thread
 from polargpu.numerics.density import CHUNK, NODES, kernel_sums, merge_close
@@ -39,10 +40,26 @@ def der_index(
     return np.concatenate(measured, axis=1)
 
 
+def normal_index(n: int, alpha: float) -> float:
+    """What a sample of n from the standard normal distribution gives, by quadrature."""
+    x, step = np.linspace(-8, 8, 1601, retstep=True)
+    width, root = math.hypot(1, bandwidth := _bandwidth(n, alpha)), math.sqrt(2 * math.pi)
+    density = np.exp(-(x**2) / 2) / root
+    # The estimate is the density smoothed by the kernel, and each point also counts itself.
+    estimate = ((n - 1) * np.exp(-((x / width) ** 2) / 2) / width + 1 / bandwidth) / (n * root)
+    distance = (2 * density + x * erf(x / math.sqrt(2))) * (n - 1) / n
+    return float((estimate**alpha * distance) @ density * step)
+
+
+def _bandwidth(n: int, alpha: float) -> float:
+    """In standard deviations."""
+    return 4.7 * n**-0.5 * alpha**0.1
+
+
 def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:
     xp, n = backend.xp, values.shape[1]
     mean, scale, sd, deviation = _describe(values, backend)
-    bandwidths = 4.7 * n**-0.5 * alpha**0.1 * xp.where(scale > 0, sd, 1.0)
+    bandwidths = _bandwidth(n, alpha) * xp.where(scale > 0, sd, 1.0)
     # Merging a cell's values changes a density by at most 1.5e-5 and, since no point's mean distance to
     # the rest is under half the mean deviation, a distance by at most 3e-5.
     cell_sizes = xp.minimum(bandwidths / (2 * NODES), 3e-5 * xp.where(scale > 0, deviation, 1.0))

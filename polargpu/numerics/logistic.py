@@ -6,8 +6,8 @@ from scipy.special import expit, logit
 
 from polargpu.backend import Backend
 from polargpu.errors import ConvergenceError
+from polargpu.numerics.significance import Z
 
-_Z = 1.959963984540054  # two-sided 95%
 _CONE_DRAWS = 20_000
 _MAX_NEWTON_STEPS = 50
 
@@ -82,16 +82,21 @@ def _derivatives(
     return weights * (p - y), (design * (weights * p * (1 - p))) @ design.T + penalty
 
 
-def cone_degrees(
-    solution: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> float:
-    """The angle from the normal within which it falls 95% of the time, by the sandwich covariance."""
+def influences(solution: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What each point adds to the coefficients, to first order; one column a point."""
     design = _design(x)
     residuals, hessian = _derivatives(solution, design, y, weights)
     scores = design * residuals
     for side in (y, ~y):  # the sizes of the two groups are given, not sampled
         scores[:, side] -= scores[:, side].mean(axis=1, keepdims=True)
-    influence = np.linalg.solve(hessian, scores)[:-1]
+    return -np.linalg.solve(hessian, scores)[:-1]
+
+
+def cone_degrees(
+    solution: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> float:
+    """The angle from the normal within which it falls 95% of the time, by the sandwich covariance."""
+    influence = influences(solution, x, y, weights)
     normal = solution[:-1]
     draws = rng.multivariate_normal(normal, influence @ influence.T, _CONE_DRAWS, method="eigh")
     cosines = draws @ normal / (np.linalg.norm(draws, axis=1) * np.linalg.norm(normal))
@@ -113,12 +118,12 @@ def auc_with_bound(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
     def excess(t: float) -> float:
         variance = t * (1 - t) * (1 + ((m + n) / 2 - 1) * ((1 - t) / (2 - t) + t / (1 + t))) / (m * n)
-        return auc - t - _Z * np.sqrt(variance)
+        return auc - t - Z * np.sqrt(variance)
 
     low = brentq(excess, 0, min(auc, 1 - 1e-12))
     if auc < 1:
         error = np.sqrt(above.var(ddof=1) / m + below.var(ddof=1) / n)
-        low = min(low, expit(logit(auc) - _Z * error / (auc * (1 - auc))))
+        low = min(low, expit(logit(auc) - Z * error / (auc * (1 - auc))))
     return auc, float(low)
 
 

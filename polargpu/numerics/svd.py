@@ -25,7 +25,7 @@ def leading_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array
 
 
 def randomized_eigenpairs(
-    times_gram: Callable[[Array], Array], size: int, count: int, seed: int, backend: Backend
+    times_gram: Callable[[Array], Array], size: int, count: int, seed: int, backend: Backend, angle: float = ANGLE
 ) -> tuple[Array, Array]:
     """The same from products with rows of vectors: block Krylov iteration from a random start, until residuals vanish.
 
@@ -53,7 +53,7 @@ def randomized_eigenpairs(
         norms, levels = backend.to_host(xp.sqrt((residuals**2).sum(axis=1))), backend.to_host(values)
         steps = np.abs(np.diff(levels, prepend=np.inf, append=levels[-1]))
         gaps = np.maximum(np.minimum(steps[:-1], steps[1:])[:width], _SMALLEST_GAP * levels[0])
-        unsettled = np.flatnonzero(norms > np.maximum(ANGLE * gaps, 1e-14))
+        unsettled = np.flatnonzero(norms > np.maximum(angle * gaps, 1e-14))
         if not (unsettled < count).any() or used == size:
             return values[:count], vectors[:count].T
         if used >= _MAX_BLOCKS * width:

@@ -5,17 +5,20 @@ from pathlib import PurePath
 from polargpu.store import Results
 
 _COMPARISON = (
-    "We turned and shifted the later wave's space onto the earlier's by a robust Procrustes fit of their "
-    "{shared_members:,} shared members, without rescaling. The 95% intervals treat the waves as independent samples of "
-    "users and the alignment as known. A member counts as having moved at a false discovery rate of 5%. Movement is "
-    "the change among those present in both waves, and turnover the rest. We used polargpu {polargpu}."
+    "We fitted one correspondence analysis to the users of both waves and their {shared_members:,} shared members, "
+    "after evening out clear differences in the users' activity and the members' popularity. In each wave a member "
+    "lies at the mean of their followers, each placed by their other follows. The 95% intervals treat the waves as "
+    "independent samples of users. A member counts as having moved at a false discovery rate of 1%, and other changes "
+    "at 1% by Holm's rule. Movement is the change among those present in both waves, and turnover the rest. "
+    "We used polargpu {polargpu}."
 )
 
 
 def methods(results: Results) -> list[str]:
     """A paragraph for each half of the study, and one for its departures from the source papers."""
     if "moves" in results.tables:
-        return [_COMPARISON.format(**results.record["alignment"], **results.record["versions"])]
+        alignment = results.record["alignment"]
+        return [_COMPARISON.format(**alignment, **results.record["versions"])] if "axes" in alignment else []
     record, departures = results.record, []
     settings, paragraphs = record["settings"], []
     if "users" in results.tables:
@@ -46,6 +49,12 @@ def _network(results: Results) -> str:
         f"connected component ({size.users:,} users, {size.members:,} members, {size.edges:,} {weighted}edges) in "
         f"{settings['space']['dimensions']} dimensions by correspondence analysis, in principal coordinates."
     ]
+    chance = results.chance.iloc[0]
+    sentences.append(
+        f"An axis counts as beyond chance if it is stronger, at p <= 0.01, than the strongest of {chance.shuffles} "
+        f"random graphs with the same degrees ({chance.users:,} users; the Curveball algorithm). Terms, labels and "
+        "ranks are named at the same level, adjusted for their number."
+    )
     if "likelihood" in record["space"]:
         sentences.append(
             "From that start we found the posterior mode of the paper's Eq. 1 over all pairs of users and members, "
@@ -89,6 +98,10 @@ def _network_departures(results: Results) -> list[str]:
     record, departures = results.record, []
     if strength := record["space"]["regularization"]:
         departures.append(f"{strength:g} times the mean cell was added to every cell, as regularization")
+    if "spreads" in record["space"]:
+        departures.append("both sides were then placed by two rounds of reciprocal averaging without it")
+    if pivot := record["space"]["weight_pivot"]:
+        departures.append(f"a weight w above the median m = {pivot:g} counted as m (1 + ln(w / m)), at most 10 m")
     if len(results.directions):
         own = record["dictionary"] == "built in"
         departures.append(
@@ -121,7 +134,9 @@ def _posts(results: Results) -> str:
     return (
         f"Following Hemphill, Culotta and Heston (2016), we scored {len(results.hashtags):,} {options['features']} in "
         f"{posts['used']:,} posts{''.join(limits)} by the chi-squared of their use, counted once a member, against "
-        f"party ({fitted} members). A member's score is the sum over the distinct {options['features']} they used."
+        f"party ({fitted} members). A member's score is the sum over the distinct {options['features']} they used. "
+        "Those named as partisan pass Fisher's exact test at a false discovery rate of 1%. Gaps between parties use "
+        "each member's lean, fitted without that member."
         + f" Intervals come from {options['bootstrap']:,} resamples of the members within party."
         * bool(options["bootstrap"])
     )

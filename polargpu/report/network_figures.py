@@ -1,6 +1,5 @@
 """The figures of "American politics in 3D". Each draws small, ready-made data."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,11 @@ def _grid(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
     return figure, panels[:count]
 
 
-def spectrum(inertia: pd.DataFrame, kept: int) -> Figure:
+def spectrum(inertia: pd.DataFrame, kept: int, by_chance: float) -> Figure:
     figure, (shares, gains) = page(2.3, 1, 2)
     colours = np.where(inertia["dimension"] <= kept, COLOURS[0], GREY)
     shares.bar(inertia["dimension"], inertia["share"], color=colours)
+    shares.axhline(by_chance, color="black", linewidth=0.7, linestyle="--")
     gains.bar(inertia["dimension"][:-1], -np.diff(inertia["share"]), color=colours[:-1])
     for axes, label in ((shares, "Share of the inertia"), (gains, "Lead over the next dimension")):
         axes.set(xlabel="Dimension", ylabel=label)
@@ -74,12 +74,12 @@ def members_on_directions(planes: list[dict[str, Any]], members: pd.DataFrame, p
     return figure
 
 
-def term_skewness(terms: pd.DataFrame, axes_names: Sequence[str]) -> Figure:
-    figure, panels = _grid(len(axes_names), 3, 3.0)
-    for axes, name in zip(panels, axes_names, strict=True):
+def term_skewness(terms: dict[str, pd.DataFrame]) -> Figure:
+    figure, panels = _grid(len(terms), 3, 3.0)
+    for axes, (name, table) in zip(panels, terms.items(), strict=True):
         axes.scatter(
-            terms[f"mean_{name}"],
-            terms[f"skew_{name}"],
+            table[f"mean_{name}"],
+            table[f"skew_{name}"],
             s=4,
             color=COLOURS[0],
             alpha=0.35,
@@ -89,8 +89,8 @@ def term_skewness(terms: pd.DataFrame, axes_names: Sequence[str]) -> Figure:
         axes.set(xlabel=f"Mean on {name}", ylabel=f"Skewness on {name}")
         axes.locator_params(nbins=4)
         axes.margins(0.12)
-    for axes, name in zip(panels, axes_names, strict=True):
-        points = terms[[f"mean_{name}", f"skew_{name}", "term"]].dropna()
+    for axes, (name, table) in zip(panels, terms.items(), strict=True):
+        points = table[[f"mean_{name}", f"skew_{name}", "term"]].dropna()
         ends = [
             pick(count, column)
             for column, count in zip(points, (4, 2), strict=False)
@@ -170,16 +170,19 @@ def regions(table: pd.DataFrame, line: np.ndarray, outcome: str, adjusted_r2: fl
     return figure
 
 
-def eccentric_labels(table: pd.DataFrame) -> Figure:
-    shown = min(15, -(-len(table) // 2))
-    figure, panels = page(0.9 + 0.17 * shown, 1, 2, sharex=True)
-    halves = (table.head(shown), "Most eccentric", COLOURS[2]), (table[::-1].head(shown), "Least eccentric", COLOURS[3])
+def eccentric_labels(table: pd.DataFrame, by_chance: float) -> Figure:
+    far, near = table[table["stands_out"] > 0].head(15), table[table["stands_out"] < 0][::-1].head(15)
+    halves = [
+        half for half in ((far, "Most eccentric", COLOURS[2]), (near, "Least eccentric", COLOURS[3])) if len(half[0])
+    ]
+    rows = max(len(far), len(near))
+    figure, panels = page(0.9 + 0.17 * rows, 1, len(halves), sharex=True)
     for axes, (part, title, colour) in zip(panels, halves, strict=True):
-        axes.errorbar(part["eccentricity"], range(shown), xerr=1.96 * part["eccentricity_se"], fmt="o", color=colour,
-                      markersize=3.5, linewidth=0.8)  # fmt: skip
-        axes.axvline(table["eccentricity"].median(), color=GREY, linewidth=0.6)
-        axes.set_yticks(range(shown), list(map(short, part["label"])))
-        axes.set(title=title, xlabel="Eccentricity", ylim=(shown - 0.5, -0.5))
+        axes.errorbar(part["eccentricity"], range(len(part)), xerr=1.96 * part["eccentricity_se"], fmt="o",
+                      color=colour, markersize=3.5, linewidth=0.8)  # fmt: skip
+        axes.axvline(by_chance, color=GREY, linewidth=0.6)
+        axes.set_yticks(range(len(part)), list(map(short, part["label"])))
+        axes.set(title=title, xlabel="Eccentricity", ylim=(rows - 0.5, -0.5))
     return figure
 
 
@@ -204,8 +207,10 @@ def polarization(table: pd.DataFrame, example: dict[str, Any]) -> Figure:
     along.legend(handles, ["All users", *map(short, example["names"])], fontsize=7, loc="upper center")
     along.set(xlabel=f"Position along {short(example['issue'])}", ylabel="Density", yticks=[])
     along.set_ylim(0, 1.35 * max(np.max(example["densities"]), example["everyone"].max()))
-    compared.errorbar(table["label_spread"], table["der"], 1.96 * table["der_se"], fmt="o", color=COLOURS[0],
-                      markersize=3.5, linewidth=0.8)  # fmt: skip
+    margins = [table["der"] - table["der_low"], table["der_high"] - table["der"]]
+    compared.errorbar(table["label_spread"], table["der"], margins, fmt="o", color=COLOURS[0], markersize=3.5,
+                      linewidth=0.8)  # fmt: skip
+    compared.scatter(table["label_spread"], table["normal"], s=40, marker="_", color=GREY, linewidths=1)
     compared.set(xlabel="Label spread", ylabel="DER polarization")
     compared.margins(0.18)
     label_points(compared, table[["label_spread", "der", "direction"]].itertuples(index=False))

@@ -122,10 +122,11 @@ function showTags(tags) {
     const among = tags.total > tags.rows.length ? `the ${tags.rows.length} strongest` : tags.total;
     document.getElementById("found").textContent = `${found.length} of ${among}` + (found.length > SHOWN ? `; the first ${SHOWN} are shown` : "");
     body.replaceChildren();
-    for (const [tag, score, users, uses] of found.slice(0, SHOWN)) {
+    for (const [tag, score, users, uses, partisan] of found.slice(0, SHOWN)) {
       const row = body.insertRow();
       row.insertCell().textContent = tag;
       for (const number of [score.toFixed(1), users, uses]) Object.assign(row.insertCell(), { textContent: number, className: "number" });
+      row.insertCell().textContent = partisan ? "yes" : "no";
       row.insertCell().append(series.has(tag) ? bars(series.get(tag)) : "");
     }
   };

@@ -36,29 +36,33 @@ def _both_ends(table: pd.DataFrame, columns: list[str], count: int) -> Any:
     return ends[columns].drop_duplicates().itertuples(index=False)
 
 
-def classifiers(table: pd.DataFrame) -> Figure:
+def classifiers(table: pd.DataFrame, guess: float) -> Figure:
     figure, panels = page(2.7, 1, table["classifier"].nunique(), sharey=True)
     for axes, (classifier, fits) in zip(panels, table.groupby("classifier"), strict=True):
         for k, (selection, line) in enumerate(fits.groupby("selection")):
             axes.errorbar(line["features"], line["accuracy"], line["se"], label=_NAMES[str(selection)], markersize=3.5,
                           color=COLOURS[k + 2], marker=MARKERS[k], linestyle=_LINES[k], elinewidth=0.6)  # fmt: skip
+        axes.axhline(guess, color=GREY, linewidth=0.6)
         log_scale(axes, "x")
         axes.set(title=_NAMES[str(classifier)], xlabel="Features selected")
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     panels[0].set_ylabel("Held-out accuracy")
-    panels[0].legend(loc="lower right")
+    panels[0].legend(loc="center right")
     return figure
 
 
 def tag_scores(tags: pd.DataFrame, signed: bool) -> Figure:
     figure, (axes,) = page(3.8)
-    points = tags[["score", "users"]].drop_duplicates()
-    colours = np.where(points["score"] < 0, COLOURS[0], COLOURS[1]) if signed else GREY
-    axes.scatter(points["score"], points["users"], s=7, c=colours, alpha=0.7, linewidths=0, rasterized=True)
+    colours = np.where(tags["score"] < 0, COLOURS[0], COLOURS[1]) if signed else COLOURS[2]
+    colours = np.where(tags["partisan"], colours, GREY)
+    axes.scatter(tags["score"], tags["users"], s=7, c=colours, alpha=0.7, linewidths=0, rasterized=True)
     axes.set(xlabel="Tag score", ylabel="Members who use it")
     axes.margins(0.1, 0.06)
     columns = ["score", "users", "tag"]
-    named = [*_both_ends(tags, columns, 7), *tags.nlargest(6, "users")[columns].itertuples(index=False)]
+    named = [
+        *_both_ends(tags[tags["partisan"]], columns, 7),
+        *tags.nlargest(6, "users")[columns].itertuples(index=False),
+    ]
     label_points(axes, dict.fromkeys(named))
     return figure
 
@@ -85,7 +89,8 @@ def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str) -> Figure:
             for k, name in enumerate(gaps.columns[:4])
         ]
         panels[1].legend(lines, list(map(short, gaps.columns[:4])), **outside)
-        panels[1].set_ylabel("Gap between the parties (SD)")
+        panels[1].axhline(0, color=GREY, linewidth=0.5)
+        panels[1].set_ylabel("Held-out gap between the parties (SD)")
     locator = AutoDateLocator(minticks=2, maxticks=9)
     panels[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     panels[-1].set_xlabel(f"End of the window ({window})")
@@ -94,11 +99,11 @@ def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str) -> Figure:
 
 def author_scores(authors: pd.DataFrame, parties: list[str]) -> Figure:
     figure, (axes,) = page(3.8)
-    scatter_by_party(axes, authors["score"], authors["tags"], authors["party"], parties)
-    axes.set(xlabel="Member's score", ylabel="Distinct tags used")
+    scatter_by_party(axes, authors["lean"], authors["tags"], authors["party"], parties)
+    axes.set(xlabel="Held-out lean", ylabel="Distinct tags used")
     axes.margins(0.08)
     party_legend(figure, parties, authors["party"])
-    label_points(axes, _both_ends(authors, ["score", "tags", "name"], 5))
+    label_points(axes, _both_ends(authors, ["lean", "tags", "name"], 5))
     return figure
 
 

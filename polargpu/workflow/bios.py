@@ -29,8 +29,10 @@ class Reading:
     tables: Tables = field(default_factory=dict)
 
 
-def read_bios(job: Job, users: pd.DataFrame, space: Space, positions: Array, sentiment: Sentiment) -> Reading:
-    """`positions` are the users', on the device."""
+def read_bios(
+    job: Job, users: pd.DataFrame, space: Space, real_axes: list[str], positions: Array, sentiment: Sentiment
+) -> Reading:
+    """`real_axes` are those beyond chance. `positions` are the users', on the device."""
     study, journal = job.study, job.journal
     if "bio" not in users:
         journal.skipped |= dict.fromkeys(["issues", "terms", "eccentricity"], "the study has no bios ([users], bio)")
@@ -62,14 +64,14 @@ def read_bios(job: Job, users: pd.DataFrame, space: Space, positions: Array, sen
         if terms.table.empty:
             journal.skipped["terms"] = f"no term is in the bios of {study.terms.min_users} users"
         else:
-            tables = {"terms": terms.table, "extreme_terms": terms.extremes()}
+            tables = {"terms": terms.table, "extreme_terms": terms.extremes(axes=real_axes)}
             labels = {row.term: terms.rows[row.Index] for row in terms.table.itertuples() if row.sentiment == "any"}
             if signs is None:
                 mend = "fill the sentiment column" if sentiment.source == "column" else "run with --sentiment all"
                 journal.skipped["signed terms"] = f"they need a score for every bio; {mend}"
     if (listed := study.eccentricity.labels) != "terms":
         labels = dict(zip(listed, find_terms(bios, [[label] for label in listed]), strict=True))
-    return Reading(stars, groups, labels, tables | _eccentricity(job, positions, labels))
+    return Reading(stars, groups, labels, tables | _eccentricity(job, positions, len(real_axes), labels))
 
 
 def _terms(job: Job, counted: Callable[[], TermCounts], space: Space, stars: np.ndarray | None) -> Terms:
@@ -77,15 +79,21 @@ def _terms(job: Job, counted: Callable[[], TermCounts], space: Space, stars: np.
         return rank_terms(counted(), space.users.to_numpy(), stars, job.study.terms.top, job.study.terms.min_users)
 
 
-def _eccentricity(job: Job, positions: Array, labels: dict[str, np.ndarray]) -> Tables:
+def _eccentricity(job: Job, positions: Array, real_axes: int, labels: dict[str, np.ndarray]) -> Tables:
     study, journal, backend = job.study, job.journal, job.backend
     if study.space.dimensions < 2:
         journal.skipped["eccentricity"] = "it needs two dimensions or more"
         return {}
     floors = study.eccentricity.min_bin_users, study.eccentricity.min_label_users
+    if study.method == "standard" and 2 <= real_axes < min(3, study.space.dimensions):
+        positions = positions[:, :real_axes]
+    axes = min(3, positions.shape[1])
     with journal.stage("eccentricity", backend.name, backend.library):
         result = eccentricity_of_rows(positions, labels, study.method, *floors, backend)
     journal.facts["eccentricity"] = {name: value for name, value in vars(result).items() if name != "table"}
+    journal.facts["eccentricity"] |= {"axes": axes, "judged": axes <= real_axes}
+    if axes > real_axes:
+        result.table["stands_out"] = 0
     if result.table.empty:
         journal.skipped["eccentricity"] = (
             f"no label has {result.min_label_users:,} users, with some in a bin of {result.min_bin_users:,} users"

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.analysis.embedding import require_dimensions, require_solver
 from polargpu.analysis.sample import Sample, select_sample
-from polargpu.analysis.space import require_dimensions, require_solver
 from polargpu.analysis.survey import require_enough_parties
 from polargpu.backend import in_background
 from polargpu.errors import InputError
@@ -17,6 +17,7 @@ from polargpu.io.ids import as_text, lookup
 from polargpu.io.profiles import SCALE, Profiles, party_key, read_profiles, take_rows
 from polargpu.io.tables import read
 from polargpu.journal import Journal
+from polargpu.privacy import are_followers
 from polargpu.workflow.job import Job, Tables
 
 
@@ -98,17 +99,27 @@ def _read_network(job: Job) -> Network:
 
     with journal.stage("sample", library="pyarrow"):
         members = pd.DataFrame(index=graph.members)
-        if listed is not None:
+        if listed is None:
+            # Before the filters, since a follower whom they drop is no less private.
+            members["is_public"] = ~are_followers(graph.members, graph.users)
+            if private := int((~members["is_public"]).sum()):
+                journal.notes.append(
+                    f"{private:,} followed accounts are also followers, so they count as private people and the "
+                    "report leaves them out. List the public ones in [members]."
+                )
+        else:
             rows, spelled = _match(job, "members", graph.members, pa.array(listed.index))
             members, found = take_rows(listed, rows, spelled), rows >= 0
-            graph, members["listed"] = graph.renamed(members=members.index), found
+            graph = graph.renamed(members=members.index)
+            members = members.assign(listed=found, is_public=found)
             if not found.all():
                 journal.notes.append(
                     f"{(~found).sum():,} followed accounts have no row in [members]. "
                     + (
                         "Their edges were dropped."
                         if study.sample.listed_members_only
-                        else "They are placed without a party; listed_members_only = true in [sample] drops them."
+                        else "They are placed without a party, and left out of the report as they may be private "
+                        "people; listed_members_only = true in [sample] drops them."
                     )
                 )
             if study.sample.listed_members_only:

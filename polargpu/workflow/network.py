@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.alignment import align
+from polargpu.analysis.chance import chance
 from polargpu.analysis.diagnostics import diagnose
-from polargpu.analysis.parties import follower_parties, party_positions, party_spread
+from polargpu.analysis.embedding import embed
+from polargpu.analysis.parties import follower_parties, party_difference_p, party_positions, party_spread
 from polargpu.analysis.polarization import polarization_table
+from polargpu.analysis.ranking import der_errors, with_verdicts
 from polargpu.analysis.regions import regional_means
-from polargpu.analysis.space import Space, along, embed, with_axes
+from polargpu.analysis.space import Space, along, with_axes
 from polargpu.analysis.survey import SurveyMap, survey_map
 from polargpu.analysis.uncertainty import Bootstrap, bootstrap, first_order_errors, intervals
-from polargpu.analysis.validation import validate
+from polargpu.analysis.validation import REGIONS, validate
+from polargpu.analysis.weights import HEAVIEST
 from polargpu.backend import in_background
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph
@@ -32,10 +36,11 @@ from polargpu.workflow.job import Job, Tables
 from polargpu.workflow.scoring import Sentiment
 
 _SPECTRUM = 10
+_PAPER_SPACE = {"regularization": 0, "model": "ca", "weights": "raw"}
 _TABLES = (
     *("users", "members", "inertia", "attrition", "components", "contributions", "parties", "spread"),
     *("directions", "axis_fits", "angles", "polarization", "eccentricity", "regions", "validation"),
-    *("terms", "extreme_terms", "diagnostics", "member_intervals"),
+    *("terms", "extreme_terms", "diagnostics", "member_intervals", "chance"),
 )
 
 
@@ -51,22 +56,27 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
     space = job.cached("space", partial(_space, graph=graph, members=network.members), *settings)
     # The positions stay on the device for every later stage. The graph leaves it to the sentiment model.
     positions = space.users.to_numpy() if backend.cluster else backend.resident(space.users.to_numpy())
-    errors = first_order_errors(graph, space, positions, backend)
+    errors = first_order_errors(space.fitted_graph(graph), space, positions, backend)
     del graph
+    tested = job.cached("chance", partial(_chance, graph=network.sample.graph, space=space), job.keys.get("space"))
+    real_axes = tested.index[tested["beyond_chance"]].tolist()
     # Work for the host that needs no sentiment goes on meanwhile.
-    diagnostics = in_background(diagnose, space)
+    diagnostics = in_background(partial(diagnose, space, party=network.members.get("party")))
     followed = in_background(_followed_parties, network)
     regions = in_background(_regions, job, network)
-    qualities = space.contributions().add_prefix("contribution_"), space.cos2().add_prefix("cos2_")
+    qualities = [space.contributions().add_prefix("contribution_"), space.cos2().add_prefix("cos2_")]
+    if space.unshrunk:
+        qualities.append(space.unshrunk.member_scores.add_prefix("score_"))
     tables = {
         "attrition": network.sample.attrition,
         "components": network.sample.components,
         "inertia": space.inertia,
+        "chance": tested.reset_index(),
         "contributions": pd.concat([space.masses["members"].rename("mass"), *qualities], axis=1).reset_index(),
     }
 
     survey = _survey(job, network, space)
-    reading = read_bios(job, network.users, space, positions, sentiment)
+    reading = read_bios(job, network.users, space, real_axes, positions, sentiment)
     tables["diagnostics"] = diagnostics.result().reset_index()
     directions, tables["axis_fits"] = fit_issues(job, space, reading.groups)
     normals = directions.loc[directions["kept"], space.users.columns]
@@ -80,11 +90,15 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
         kept = {name: sides[name] for name in normals.index}
         alpha = study.polarization.alpha
         measured = der_index(with_axes(normals), alpha, backend, with_error=True, points=positions)
-        tables["polarization"] = polarization_table(users, measured, kept, alpha).reset_index()
+        indices = polarization_table(users, measured, kept, alpha)
+        index_errors = der_errors(indices, space, normals, directions["cone_degrees"], alpha)
 
     tables["member_intervals"] = intervals(space.members, errors).reset_index()
-    if study.uncertainty.bootstrap:
-        tables |= _bootstrap(job, network, space, kept, directions["balance"], tables)
+    if study.uncertainty.bootstrap and (drawn := _bootstrap(job, network, space, kept, directions["balance"])):
+        tables |= {"member_intervals": drawn.members.reset_index(), "angle_intervals": drawn.angles}
+        index_errors = indices["der_bootstrap_se"] = drawn.polarization["se"]
+    judged = [*real_axes, *kept] if real_axes else []
+    tables["polarization"] = with_verdicts(indices, index_errors, judged, alpha).reset_index()
     with journal.stage("validation"):
         tables |= _parties(job, network, users, members, followed.result())
         tables |= _validation(job, network, space, members, regions.result())
@@ -98,7 +112,8 @@ def study_network(job: Job, network: Network, sentiment: Sentiment) -> tuple[Tab
     users = users.assign(follows=network.sample.graph.degrees)
     if reading.stars is not None:
         users["sentiment"] = pd.arrays.IntegerArray(reading.stars, reading.stars == UNSCORED)
-    described = network.members.filter(["name", "party", "chamber", "listed"]).rename(columns={"party": "affiliation"})
+    described = network.members.filter(["name", "party", "chamber", "listed", "is_public"])
+    described = described.rename(columns={"party": "affiliation"})
     placed = {"users": users.reset_index(), "members": members.join(described).reset_index()}
     return placed | tables | reading.tables, Groupings(sides, reading.labels)
 
@@ -108,18 +123,28 @@ def _space(job: Job, graph: Graph, members: pd.DataFrame) -> Space:
     party = members.get("party", pd.Series("", members.index)).map(party_key)
     sides = party.map(dict(zip(map(party_key, job.parties), (-1.0, 1.0), strict=True))).astype(np.float64)
     options = study.space.model_dump()
+    if study.method == "paper":
+        options |= {name: choice for name, choice in _PAPER_SPACE.items() if options[name] == "auto"}
     options |= {"sides": sides, "spectrum": _SPECTRUM, "seed": study.seed}
-    if study.method == "paper" and options["regularization"] == "auto":
-        options["regularization"] = 0
     with journal.stage("space", *job.place):
         try:
             space = embed(graph, **options, device=backend)
         except InputError as error:
             raise InputError(f"{job.sources['follows'].where}: {error}") from None
-    if options["regularization"] == "auto" and space.regularization:
+    if space.unshrunk:
         journal.notes.append(
-            "The graph is thin: a few rarely followed members captured an axis of plain correspondence "
-            f"analysis, so regularization {space.regularization:g} was applied."
+            "A few rarely followed members captured an axis of plain correspondence analysis, so the axes were "
+            f"found with regularization {space.regularization:g}, and everyone was placed on them without it."
+        )
+    if space.spatial and options["model"] == "auto":
+        journal.notes.append(
+            "A few members are followed by all sides, and correspondence analysis took them for moderates, so the "
+            "full spatial model was fitted."
+        )
+    if space.weight_pivot and options["weights"] == "auto":
+        journal.notes.append(
+            f"Some weights are over {HEAVIEST} times the median, {space.weight_pivot:g}, and could capture an axis, "
+            "so those above the median count by their logarithm."
         )
     if sides.isna().all():
         journal.notes.append(
@@ -127,8 +152,10 @@ def _space(job: Job, graph: Graph, members: pd.DataFrame) -> Space:
             "Give the members a party, and name two in [parties].".format(*job.parties)
         )
     journal.facts["space"] = {
-        name: getattr(space, name) for name in ("solver", "regularization", "fill", "total_inertia")
+        name: getattr(space, name) for name in ("solver", "regularization", "fill", "total_inertia", "weight_pivot")
     }
+    if space.unshrunk:
+        journal.facts["space"]["spreads"] = space.unshrunk.spreads.tolist()
     if model := space.spatial:
         described = {"gamma": model.gamma, "centre": model.centre.tolist(), "scale": model.scale}
         journal.facts["space"]["likelihood"] = described | {"objective": model.objective}
@@ -137,9 +164,12 @@ def _space(job: Job, graph: Graph, members: pd.DataFrame) -> Space:
     return space
 
 
-def _bootstrap(
-    job: Job, network: Network, space: Space, kept: dict[str, Any], balances: pd.Series, tables: Tables
-) -> Tables:
+def _chance(job: Job, graph: Graph, space: Space) -> pd.DataFrame:
+    with job.journal.stage("chance"):
+        return chance(graph, space, seed=job.study.seed)
+
+
+def _bootstrap(job: Job, network: Network, space: Space, kept: dict[str, Any], balances: pd.Series) -> Bootstrap | None:
     study, graph = job.study, network.sample.graph
 
     def resample(job: Job) -> Bootstrap:
@@ -158,14 +188,9 @@ def _bootstrap(
         drawn = job.cached("bootstrap", resample, *settings)
     except InputError as error:
         job.journal.skipped["bootstrap"] = str(error)
-        return {}
+        return None
     job.journal.facts["bootstrap"] = {"draws": drawn.draws}
-    bounds = drawn.polarization.set_axis(["der", "der_bootstrap_se", "der_low", "der_high"], axis=1)
-    return {
-        "member_intervals": drawn.members.reset_index(),
-        "angle_intervals": drawn.angles,
-        "polarization": tables["polarization"].join(bounds.drop(columns="der"), on="direction"),
-    }
+    return drawn
 
 
 def _survey(job: Job, network: Network, space: Space) -> SurveyMap | None:
@@ -195,6 +220,7 @@ def _parties(
         job.journal.skipped["parties"] = "the members have no party ([members], party)"
         return {}
     party = network.members["party"]
+    job.journal.facts["parties"] = {"p": party_difference_p(members["dim1"], party)}
     spreads = [
         party_spread(members, party).assign(group="members"),
         party_spread(users, followed).assign(group="followers"),
@@ -221,7 +247,7 @@ def _validation(job: Job, network: Network, space: Space, members: pd.DataFrame,
         means = regional_means(space.users, region, outcomes["value"])
         tables["regions"] = means.reset_index()
         checks["regions"] = validate(means[space.users.columns], means["value"].rename(study.regions.value))
-        checks["regions"]["group"] = "regions"
+        checks["regions"]["group"] = REGIONS
     for name in [name for name, check in checks.items() if check.empty]:
         journal.skipped[name] = "fewer than three rows have both a position and a value, or the values are equal"
         del checks[name]

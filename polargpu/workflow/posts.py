@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.classifiers import compare_classifiers
+from polargpu.analysis.gaps import party_gaps, tag_difference_p
 from polargpu.analysis.hashtags import score_usage, talk_and_vote
-from polargpu.analysis.timeline import party_gaps, scores_over_time
+from polargpu.analysis.timeline import scores_over_time
 from polargpu.analysis.usage import Usage, tag_usage, usage_tables
 from polargpu.analysis.validation import validate
 from polargpu.analysis.wordfish import MIN_USERS, wordfish
 from polargpu.errors import InputError
 from polargpu.io.posts import Reading, read_posts
+from polargpu.io.profiles import party_key
 from polargpu.workflow.job import Job, Tables
 
 TABLES = (
@@ -51,6 +53,7 @@ def _read_usage(job: Job) -> Usage:
         "parties": dict(zip(usage.parties, usage.membership.sum(axis=1).astype(int).tolist(), strict=True)),
     }
     journal.notes += [f"{count:,} posts were left out: {reason}." for reason, count in usage.excluded.items()]
+    journal.notes += usage.notes
     return usage
 
 
@@ -71,7 +74,14 @@ def study_posts(job: Job, usage: Usage) -> Tables:
         authors = scores.authors.copy()
         tables = {"hashtags": scores.tags.reset_index(), "author_tags": scores.explain(top=_EXPLAINING_TAGS)}
         tables["tag_usage"], tables["top_tags"], tables["tag_correlation"] = usage_tables(usage)
-        tables["party_gaps"] = party_gaps(usage, authors["score"].to_numpy()[None]).reset_index(drop=True)
+        lean = authors["lean"].to_numpy() if "lean" in authors else np.full(len(authors), np.nan)
+        gaps = party_gaps(usage, np.arange(len(lean)), lean, np.zeros(len(lean), dtype=int))
+        tables["party_gaps"] = gaps.reset_index(drop=True)
+        positive = [party for party in usage.parties if party_key(party) == party_key(study.parties.positive)]
+        journal.facts["posts"] |= {
+            "p": tag_difference_p(usage, study.seed),
+            "positive": [*positive, usage.parties[-1]][0],
+        }
     if options.windows:
         with optional("over time"):
             timeline = scores_over_time(scores, windows=options.windows, top=options.top)
@@ -99,10 +109,12 @@ def study_posts(job: Job, usage: Usage) -> Tables:
 def against_network(authors: pd.DataFrame, listed: pd.DataFrame, placed: pd.DataFrame) -> pd.DataFrame:
     """Hashtag scores against each person's mean position on dim1, from the tables of both halves."""
     person = listed.get("person", listed.index.to_series()).where(lambda names: names != "", listed.index)
-    dim1 = placed.set_index("id")["dim1"].groupby(person).mean()
     authors = authors.set_index("id")
+    dim1 = placed.set_index("id")["dim1"].groupby(person).mean().reindex(authors.index)
     return validate(_score_columns(authors), dim1, groups=authors[["party", "chamber"]])
 
 
 def _score_columns(authors: pd.DataFrame) -> pd.DataFrame:
-    return authors.filter(regex="^(score|log_odds|lean|wordfish)").astype(np.float64)
+    """With more than two parties `score` has no sign, so a correlation with it would mean nothing."""
+    scores = authors.filter(regex="^(score|log_odds|lean|wordfish)").astype(np.float64)
+    return scores if "lean" in scores else scores.drop(columns="score")

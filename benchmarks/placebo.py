@@ -1,0 +1,271 @@
+"""How often findings appear where there are none, and where they are planted: python -m benchmarks.placebo
+
+Each trial changes a study at random, runs it, and notes for each kind of claim whether any is printed, flagged or
+plotted. The exit code is 1 if some kind is false in more than 5% of its trials.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import polargpu
+from benchmarks import placebo_studies as studies
+from benchmarks.claims import claims
+from benchmarks.measure import ROOT, code_hash
+from benchmarks.placebo_studies import Data, shuffled, split_users
+
+STATED_RATE = 0.05
+OF_BIOS = ("terms", "issue directions", "eccentric labels", "regions")
+OF_POSTS = ("partisan tags", "a gap between parties", "tags predict party", "tag scores against a benchmark")
+OF_GRAPH = ("an axis", "party positions", "DER above normal", "most polarized", "popularity in an axis")
+OF_CHANGE = ("members moved", "parties moved", "DER changed", "angles changed")
+BENCHMARK = "positions against a benchmark"
+Found = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    data: Data
+    rng: np.random.Generator
+    folder: Path
+
+    def kinds(self, *names: str) -> tuple[str, ...]:
+        """Those that this study's tables allow."""
+        absent = [] if "users" in self.data.tables else [*OF_BIOS, "angles changed"]
+        absent += [] if "benchmark" in self.data.members else [BENCHMARK]
+        return tuple(name for name in names if name not in absent)
+
+    def run(self, kinds: tuple[str, ...], **tables: pd.DataFrame) -> Found:
+        return dict(claims(self.data.changed(**tables).run(self.folder), self.kinds(*kinds)))
+
+    def compare(self, first: pd.DataFrame, second: pd.DataFrame, **later: pd.DataFrame) -> polargpu.Results:
+        """Of two lists of edges. A comparison fits its own space, so the runs are spared the slower model."""
+        data = replace(self.data, settings=self.data.settings | {"space": {"model": "ca"}, "terms": {"top": 0}})
+        before = data.changed(follows=first).run(self.folder / "before")
+        after = data.changed(follows=second, **later).run(self.folder / "after")
+        return polargpu.compare(before, after, out=self.folder / "change", device="cpu", report=False)
+
+    def changes(self, first: pd.DataFrame, second: pd.DataFrame) -> Found:
+        return dict(claims(self.compare(first, second), self.kinds(*OF_CHANGE)))
+
+    def halves(self) -> list[pd.DataFrame]:
+        return split_users(self.data.follows, self.rng)
+
+
+def graph_shuffled(trial: Trial) -> Found:
+    return trial.run((*OF_GRAPH, *OF_BIOS, BENCHMARK), follows=studies.rewired(trial.data.follows, trial.rng))
+
+
+def bios_shuffled(trial: Trial) -> Found:
+    users = shuffled(trial.data.users, ["bio", "sentiment"], trial.rng)
+    return trial.run(OF_BIOS, users=users.assign(location=trial.rng.permutation(users["location"].to_numpy())))
+
+
+def members_shuffled(trial: Trial) -> Found:
+    members = shuffled(trial.data.members, ["party", "benchmark"], trial.rng)
+    return trial.run(("party positions", BENCHMARK), members=members)
+
+
+def parties_shuffled(trial: Trial) -> Found:
+    """Each person's accounts keep one party."""
+    members = trial.data.members
+    person = members.get("person", members["id"]).fillna(members["id"])
+    party = shuffled(members.groupby(person)[["party"]].first(), ["party"], trial.rng)["party"]
+    return trial.run(OF_POSTS, members=members.assign(party=person.map(party)))
+
+
+def one_division(trial: Trial) -> Found:
+    return dict(claims(studies.blocks(trial.rng, 4000, 80, (0.7,)).run(trial.folder), ("a second axis",)))
+
+
+def equal_divisions(trial: Trial) -> Found:
+    return dict(claims(studies.blocks(trial.rng, 4000, 80, (0.8, 0.8)).run(trial.folder), ("most polarized",)))
+
+
+def users_halved(trial: Trial) -> Found:
+    return trial.changes(*trial.halves())
+
+
+def users_split_unevenly(trial: Trial) -> Found:
+    return trial.changes(*split_users(trial.data.follows, trial.rng, 0.2))
+
+
+def edges_halved(trial: Trial) -> Found:
+    first = trial.rng.random(len(trial.data.follows)) < 0.5
+    return trial.changes(trial.data.follows[first], trial.data.follows[~first])
+
+
+def members_halved(trial: Trial) -> Found:
+    edges, ids = trial.data.follows, trial.data.members["id"]
+    return trial.changes(edges, edges[edges["target"].isin(ids.sample(frac=0.5, random_state=trial.rng))])
+
+
+def one_half_thinned(trial: Trial) -> Found:
+    first, second = trial.halves()
+    return trial.changes(first, second.sample(frac=0.6, random_state=trial.rng))
+
+
+def popularity_changed(trial: Trial) -> Found:
+    """In one half, a tenth of the members lose two followers in three."""
+    first, second = trial.halves()
+    losing = second["target"].isin(trial.data.members["id"].sample(frac=0.1, random_state=trial.rng))
+    return trial.changes(first, second[~losing | (trial.rng.random(len(second)) < 1 / 3)])
+
+
+def ids_shuffled(trial: Trial) -> Found:
+    first, second = trial.halves()
+    codes, ids = pd.factorize(second["target"])
+    try:
+        trial.compare(first, second.assign(target=trial.rng.permutation(ids.to_numpy())[codes]))
+    except polargpu.InputError as error:
+        if "no structure" not in str(error):
+            raise
+        return {"unrelated runs compared": False}
+    return {"unrelated runs compared": True}
+
+
+def random_half(trial: Trial) -> Found:
+    """What the whole study shows should show in half of it."""
+    if "posts" in trial.data.tables:
+        return trial.run(OF_POSTS, posts=trial.data.posts.sample(frac=0.5, random_state=trial.rng))
+    return trial.run(("an axis", "party positions", *OF_BIOS, BENCHMARK), follows=trial.halves()[0])
+
+
+def word_planted(trial: Trial) -> Found:
+    """Among shuffled bios, 200 users write one word. They lie to one side on dim1, and far from it."""
+    placed = trial.data.run(trial.folder).users.set_index("id")
+    chances = (placed["dim1"].rank() * np.hypot(placed["dim2"], placed["dim3"]).rank()) ** 2
+    writers = trial.rng.choice(placed.index, 200, replace=False, p=chances / chances.sum())
+    users = shuffled(trial.data.users, ["bio", "sentiment"], trial.rng)
+    users = users.assign(bio=users["bio"].mask(users["id"].astype("str").isin(writers), "quokka"))
+    data = replace(trial.data, settings=trial.data.settings | {"eccentricity": {"labels": ["quokka", "love", "fan"]}})
+    results = data.changed(users=users).run(trial.folder)
+    return {
+        "terms": "quokka" in set(results.extreme_terms["term"]),
+        "eccentric labels": results.eccentricity.set_index("label")["stands_out"].get("quokka", 0) > 0,
+    }
+
+
+def unequal_divisions(trial: Trial) -> Found:
+    results = studies.blocks(trial.rng, 4000, 80, (0.8, 0.5)).run(trial.folder)
+    return dict(claims(results, ("a second axis", "DER above normal", "most polarized")))
+
+
+def members_swapped(trial: Trial) -> Found:
+    """In one half, five members of each of the two largest parties swap followers. Counts the share found."""
+    first, second = trial.halves()
+    left, right = (list(trial.rng.choice(ids, 5, replace=False)) for ids in studies.two_largest_parties(trial.data))
+    swapped = second["target"].replace(left + right, right + left)
+    moves = trial.compare(first, second.assign(target=swapped)).moves
+    moved, planted = moves["moved"], moves["id"].isin(left + right)
+    return {
+        "members moved": moved[planted].mean(),
+        "false among the movers": moved[~planted].sum() / max(moved.sum(), 1),
+    }
+
+
+def camps_hardened(trial: Trial) -> Found:
+    """In one half, users drop half of their follows outside the party that they follow most."""
+    first, second = trial.halves()
+    party = trial.data.members.set_index("id")["party"]
+    own = polargpu.follower_parties(second, party).astype("str")
+    across = second["target"].map(party) != second["source"].map(own)
+    results = trial.compare(first, second[~across | (trial.rng.random(len(second)) < 0.5)])
+    return dict(claims(results, ("parties moved", "DER changed")))
+
+
+def issue_turned(trial: Trial) -> Found:
+    """In one half, "democrat" and "republican" change places with "local" and "global"."""
+    words = {"democrat": "local", "republican": "global"}
+    words |= {other: word for word, other in words.items()}
+    bios = trial.data.users["bio"].str.replace(
+        rf"(?i)\b({'|'.join(words)})\b", lambda match: words[match[0].lower()], regex=True
+    )
+    return dict(claims(trial.compare(*trial.halves(), users=trial.data.users.assign(bio=bios)), ("angles changed",)))
+
+
+Change = Callable[[Trial], Found]
+_GRAPHS = ("generated", "congress-2022", "followers-2019", "france-2019", "germany-2019")
+_WITH_BIOS = ("generated", "congress-2022")
+_POSTS = ("generated posts", "tweets-2020")
+PLACEBOS: dict[Change, tuple[str, ...]] = {
+    graph_shuffled: _GRAPHS,
+    bios_shuffled: _WITH_BIOS,
+    members_shuffled: ("generated", "congress-2022", "followers-2019", "germany-2019"),
+    parties_shuffled: _POSTS,
+    one_division: ("generated",),
+    equal_divisions: ("generated",),
+    users_halved: _GRAPHS,
+    users_split_unevenly: ("generated", "congress-2022", "germany-2019"),
+    edges_halved: ("congress-2022", "france-2019"),
+    members_halved: ("congress-2022", "france-2015"),
+    one_half_thinned: ("congress-2022", "france-2019"),
+    popularity_changed: ("congress-2022", "france-2019"),
+    ids_shuffled: ("generated", "congress-2022", "germany-2019"),
+}
+PLANTED: dict[Change, tuple[str, ...]] = {
+    random_half: (*_WITH_BIOS, *_POSTS),
+    word_planted: _WITH_BIOS,
+    unequal_divisions: ("generated",),
+    members_swapped: ("generated", "congress-2022", "france-2019"),
+    camps_hardened: ("generated", "congress-2022"),
+    issue_turned: ("generated",),
+}
+
+
+def trials(available: dict[str, Data], changes: list[Change], rounds: int, folder: Path) -> Iterator[dict[str, Any]]:
+    for change in changes:
+        for study in (name for name in (PLACEBOS | PLANTED)[change] if name in available):
+            rng = np.random.default_rng(zlib.crc32(f"{change.__name__} {study}".encode()))
+            found = pd.DataFrame([change(Trial(available[study], rng, folder)) for _ in range(rounds)], dtype=float)
+            for kind, total in found.sum().items():
+                described = {"change": change.__name__, "planted": change in PLANTED, "study": study, "kind": kind}
+                yield described | {"trials": rounds, "found": total}
+
+
+def rates(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """By kind of claim, over all studies and changes."""
+    totals = pd.DataFrame(rows).groupby(["planted", "kind"], sort=False)[["found", "trials"]].sum()
+    return totals.assign(rate=totals["found"] / totals["trials"]).reset_index()
+
+
+def main() -> int:
+    changes = {change.__name__: change for change in PLACEBOS | PLANTED}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="the real studies' folder")
+    parser.add_argument("--rounds", type=int, default=20, help="trials of each change on each study")
+    parser.add_argument("--changes", nargs="+", choices=changes, default=list(changes))
+    parser.add_argument("--out", type=Path, help="a JSON record")
+    options = parser.parse_args()
+    available = {
+        name: studies.read(path) for name, file in studies.REAL.items() if (path := options.data / file).exists()
+    }
+    if not available:
+        print(f"{options.data} holds no real study, so only generated ones are tried.")
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        available["generated"], available["generated posts"] = studies.generated(Path(scratch, "source"), 10_000, 100)
+        for row in trials(available, [changes[name] for name in options.changes], options.rounds, Path(scratch)):
+            print("{change}, {study}, {kind}: {found:g} of {trials}".format(**row), flush=True)
+            rows.append(row)
+    table = rates(rows)
+    for planted, part in table.groupby("planted"):
+        print("\nFound where planted" if planted else "\nFalse claims")
+        print(part.drop(columns="planted").to_string(index=False, formatters={"rate": "{:.1%}".format}))
+    if options.out:
+        lines = ",\n".join(map(json.dumps, rows))
+        options.out.write_text(f'{{"code": "{code_hash()[:12]}", "rows": [\n{lines}\n]}}\n')
+    return int((table["rate"][~table["planted"]] > STATED_RATE).any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,221 @@
+"""One space for two waves, in which like is compared with like.
+
+Two separate fits differ wherever axes are nearly tied, members come and go, or "auto" chooses differently, and
+none of that is change. A space fitted to both waves together does not know which wave a user is from, so any
+difference between the waves in it is a plain difference between two samples.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import brentq, linear_sum_assignment
+from scipy.special import bdtrc
+
+from polargpu.analysis.embedding import embed
+from polargpu.analysis.weights import damped, weight_pivot
+from polargpu.backend import Backend
+from polargpu.errors import InputError
+from polargpu.io.graph import Graph
+from polargpu.numerics.scratch import row_spans
+
+_BY_CHANCE = 4  # standard errors, within which the waves' activity or a member's popularity count as equal
+_SPAN = 1 << 19  # edges at a time
+_SHUFFLES = 999
+
+
+@dataclass(frozen=True)
+class Wave:
+    """Shared ids are spelt alike in both waves."""
+
+    graph: Graph
+    party: pd.Series  # by member id
+    groups: Mapping[str, tuple[pd.Index, pd.Index]]  # the ids of each issue's negative and positive users
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A wave in the common space. Its graph holds the users who could be placed."""
+
+    wave: Wave
+    scores: np.ndarray  # of its members; a user lies at their weighted mean
+    weights: np.ndarray  # of its members in that mean; 0 for those not in both waves
+    users: pd.DataFrame
+    scale: np.ndarray  # of each axis, from a mean of followers to a member's position
+
+    def followers(self) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+        """Blocks of edges, and for each edge where the user's other follows put them, in the members' units.
+
+        With the member left in, those whose followers follow few would seem more extreme.
+        """
+        matrix, users = self.wave.graph.matrix, self.users.to_numpy()
+        for rows in row_spans(matrix.indptr, _SPAN):
+            block = matrix[rows].astype(np.float64)
+            totals = np.repeat(block @ self.weights, np.diff(block.indptr))
+            own = block.data * self.weights[block.indices]
+            places = np.repeat(users[rows], np.diff(block.indptr), axis=0)
+            places += (places - self.scores[block.indices]) * (own / (totals - own))[:, None]
+            yield block, places * self.scale
+
+
+def require_shared_structure(before: pd.DataFrame, after: pd.DataFrame) -> None:
+    """The two runs' own positions of the members they share must have something in common."""
+    shared = before.index.intersection(after.index)
+    if len(shared) < (least := 2 * before.shape[1] + 2):
+        raise InputError(
+            f"The waves share {len(shared)} members, and comparing them needs {least}. One has ids like "
+            f"{before.index[0]!r} and the other like {after.index[0]!r}."
+        )
+    # By rank, so that one far member cannot make a likeness.
+    first, second = (np.linalg.qr(_centred(run.loc[shared].rank().to_numpy()))[0] for run in (before, after))
+    rng = np.random.default_rng(0)
+    overlaps = np.array([first.T @ second, *(first.T @ rng.permutation(second) for _ in range(_SHUFFLES))])
+    strengths = (overlaps**2).sum(axis=(1, 2))
+    best = np.linalg.norm(overlaps[0], 2)
+    if best < 0.5 or np.mean(strengths >= strengths[0]) > 0.01:
+        raise InputError(
+            f"The waves share the ids of {len(shared):,} members but no structure: at best their positions "
+            f"correlate {best:.2f}. Check that an id means the same account in both."
+        )
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - values.mean(axis=0)
+
+
+def common_space(
+    waves: list[Wave], like: pd.DataFrame, min_follows: int, real_axes: int, backend: Backend
+) -> tuple[list[Placed], list[str]]:
+    """Both waves placed by the members that they share, and notes on what was evened out.
+
+    The axes take their number, order and signs from `like`, the first run's members.
+    """
+    min_follows, notes = max(min_follows, 2), []
+    graphs = _on_shared_members(_weighed_alike([wave.graph for wave in waves]), min_follows)
+    degrees = [_shared_degrees(graph, graphs) for graph in graphs]
+    busier = int(degrees[1].mean() > degrees[0].mean())
+    if (share := _share_to_keep(degrees[busier], degrees[1 - busier], min_follows)) < 1:
+        notes.append(
+            f"Users follow {degrees[0].mean():.1f} shared members in the first wave and {degrees[1].mean():.1f} in "
+            f"the second, which alone changes a space, so a random {share:.0%} of the "
+            f"{('first', 'second')[busier]} wave's edges were used."
+        )
+        graphs[busier] = _thinned(graphs[busier], share)
+        graphs = _on_shared_members(graphs, min_follows)
+
+    shared = graphs[0].members.intersection(graphs[1].members)
+    cores = [graph.matrix[:, graph.members.get_indexer(shared)] for graph in graphs]
+    weights = _popularity_weights(cores)
+    both = sparse.vstack([core if (own == 1).all() else core * own for core, own in zip(cores, weights, strict=True)])
+    stacked = Graph(both.tocsr().sorted_indices(), pd.RangeIndex(both.shape[0]), shared)
+    space = embed(stacked, dimensions=like.shape[1], model="ca", weights="raw", device=backend)
+    order, signs = _matching_axes(space.members, like, real_axes)
+    scores = pd.DataFrame(space.transition("members")[0][:, order] * signs, space.members.index, like.columns)
+
+    placed = []
+    for wave, graph, own in zip(waves, graphs, weights, strict=True):
+        own = pd.Series(own, shared)[scores.index].reindex(graph.members, fill_value=0).to_numpy()
+        if space.dropped_members:  # outside the largest component
+            graph = graph.keep(users=graph.matrix.astype(bool) @ (own > 0).astype(int) >= min_follows)
+        points = scores.reindex(graph.members, fill_value=0).to_numpy()
+        users = (graph.matrix @ (points * own[:, None])) / (graph.matrix @ own)[:, None]
+        users = pd.DataFrame(users, graph.users, like.columns)
+        placed.append(Placed(replace(wave, graph=graph), points, own, users, np.ones(len(order))))
+    spreads = space.members.to_numpy()[:, order].std(axis=0)
+    return _scaled(placed, scores.index, spreads), notes
+
+
+def _weighed_alike(graphs: list[Graph]) -> list[Graph]:
+    """Weights count only if both waves have them, and are damped in both if either needs it."""
+    if not all(graph.matrix.data.min() < graph.matrix.data.max() for graph in graphs):
+        return [replace(graph, matrix=graph.matrix.astype(bool).astype(np.int8)) for graph in graphs]
+    how = "log" if any(weight_pivot(graph.matrix, "auto") for graph in graphs) else "raw"
+    graphs = [damped(graph, weight_pivot(graph.matrix, how)) for graph in graphs]
+    return [replace(graph, matrix=graph.matrix / graph.matrix.data.mean()) for graph in graphs]
+
+
+def _shared_degrees(graph: Graph, graphs: list[Graph]) -> np.ndarray:
+    shared = graph.members.isin(graphs[0].members) & graph.members.isin(graphs[1].members)
+    return graph.matrix.astype(bool) @ shared.astype(np.int32)
+
+
+def _on_shared_members(graphs: list[Graph], min_follows: int) -> list[Graph]:
+    """Only the users who follow enough of the members who are in both waves."""
+    while True:
+        passing = [_shared_degrees(graph, graphs) >= min_follows for graph in graphs]
+        if not all(mask.any() for mask in passing):
+            raise InputError(f"In one wave no user follows {min_follows} of the members that the waves share.")
+        kept = [graph.keep(users=mask).without_isolates() for graph, mask in zip(graphs, passing, strict=True)]
+        if all(new.matrix.shape[1] == old.matrix.shape[1] for new, old in zip(kept, graphs, strict=True)):
+            return kept
+        graphs = kept
+
+
+def _share_to_keep(busier: np.ndarray, other: np.ndarray, min_follows: int) -> float:
+    """Of the busier wave's edges, so that the users who then pass the filter follow as many as the other's."""
+    error = np.sqrt(busier.var() / len(busier) + other.var() / len(other))
+    if busier.mean() - other.mean() <= _BY_CHANCE * error + 1e-9:
+        return 1.0
+    degrees, users = np.unique(busier, return_counts=True)
+
+    def excess(share: float) -> float:
+        edges = users @ (degrees * share * bdtrc(min_follows - 2, degrees - 1, share))
+        return edges / (users @ bdtrc(min_follows - 1, degrees, share)) - other.mean()
+
+    return brentq(excess, 0.1, 1) if excess(0.1) < 0 else 0.1
+
+
+def _thinned(graph: Graph, share: float) -> Graph:
+    matrix = graph.matrix.copy()
+    matrix.data[np.random.default_rng(0).random(matrix.nnz, dtype=np.float32) >= share] = 0
+    matrix.eliminate_zeros()
+    return replace(graph, matrix=matrix).without_isolates()
+
+
+def _popularity_weights(cores: list[sparse.csr_array]) -> list[np.ndarray]:
+    """Where a member's share of the edges clearly differs, they count less in the wave where it is larger.
+
+    Otherwise one member's rise to fame would draw all users, and so all other members, towards them.
+    """
+    sums = [core.sum(axis=0, dtype=np.float64) for core in cores]
+    growth = np.log(sums[1] / sums[0])
+    growth -= np.median(growth)
+    error = np.sqrt(sum(core.power(2).sum(axis=0) / total**2 for core, total in zip(cores, sums, strict=True)))
+    growth = np.where(np.abs(growth) > _BY_CHANCE * error, growth, 0)
+    return [np.exp(np.minimum(growth, 0)), np.exp(np.minimum(-growth, 0))]
+
+
+def _matching_axes(members: pd.DataFrame, like: pd.DataFrame, real_axes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Only order and signs: a free rotation would favour the directions in which the first wave is wide by chance."""
+    count = like.shape[1]
+    r = np.corrcoef(like.loc[members.index].T, members.T)[:count, count:]
+    order = np.arange(count)
+    order[:real_axes] = linear_sum_assignment(np.abs(r[:real_axes, :real_axes]), maximize=True)[1]
+    return order, np.where(r[np.arange(count), order] < 0, -1.0, 1.0)
+
+
+def _scaled(placed: list[Placed], shared: pd.Index, spreads: np.ndarray) -> list[Placed]:
+    """In units that give the members the spread of principal coordinates."""
+    means = sum(member_moments(wave)[0].loc[shared].to_numpy() for wave in placed) / 2
+    scale = spreads / np.std(means, axis=0).clip(1e-12)
+    return [replace(wave, scale=scale) for wave in placed]
+
+
+def member_moments(placed: Placed) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """The mean and the variance of each member's followers, and how many of equal weight they amount to."""
+    members, axes = placed.wave.graph.members, placed.users.columns
+    sums, squares = np.zeros((2, len(axes), len(members)))
+    totals, squared_weights = np.zeros((2, len(members)))
+    for block, places in placed.followers():
+        totals += block.sum(axis=0)
+        squared_weights += block.power(2).sum(axis=0)
+        for axis, values in enumerate(places.T):
+            sums[axis] += np.bincount(block.indices, block.data * values, len(members))
+            squares[axis] += np.bincount(block.indices, block.data * values**2, len(members))
+    totals = np.where(totals > 0, totals, np.nan)
+    means = (sums / totals).T
+    variances = ((squares / totals).T - means**2).clip(0)
+    followers = pd.Series(totals**2 / squared_weights, members)
+    return pd.DataFrame(means, members, axes), pd.DataFrame(variances, members, axes), followers

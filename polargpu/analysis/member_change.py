@@ -1,0 +1,127 @@
+"""Which members and parties moved between two waves in their common space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from polargpu.analysis.change import with_tests
+from polargpu.analysis.common_space import Placed, member_moments
+from polargpu.analysis.uncertainty import BORROWED_FOLLOWERS
+from polargpu.numerics.procrustes import procrustes
+from polargpu.numerics.significance import LEVEL, Z, benjamini_hochberg, two_sided
+
+
+@dataclass(frozen=True)
+class Members:
+    """One wave's, each at the mean of their followers."""
+
+    placed: Placed
+    positions: pd.DataFrame
+    variances: pd.DataFrame  # of the positions
+
+
+def place_members(waves: list[Placed]) -> list[Members]:
+    """Followers' positions have long tails, which a few of them rarely show.
+
+    So a member's followers get the larger of two variances: their own, and that of both waves' together.
+    """
+    moments = [member_moments(wave) for wave in waves]
+    means, variances, counts = (pd.concat(parts).dropna() for parts in zip(*moments, strict=True))
+    totals = counts.groupby(level=0).sum()
+
+    def pooled(values: pd.DataFrame) -> pd.DataFrame:
+        return values.mul(counts, axis=0).groupby(level=0).sum().div(totals, axis=0)
+
+    typical = variances.mul(counts, axis=0).sum() / (counts - 1).sum()
+    squares = (pooled(variances + means**2) - pooled(means) ** 2).mul(totals, axis=0)
+    together = (squares + BORROWED_FOLLOWERS * typical).div(totals - 1 + BORROWED_FOLLOWERS, axis=0)
+    members = []
+    for wave, (positions, own, followers) in zip(waves, moments, strict=True):
+        ids = positions.dropna().index
+        larger = np.maximum(own.loc[ids], together.loc[ids])
+        members.append(Members(wave, positions.loc[ids], larger.div(followers[ids], axis=0)))
+    return members
+
+
+def moves(before: Members, after: Members, real_axes: int) -> pd.DataFrame:
+    """Each shared member's move. p_value is for their clearest real axis, allowing for the number of those."""
+    shared = before.positions.index.intersection(after.positions.index)
+    change = after.positions.loc[shared] - before.positions.loc[shared]
+    errors = np.sqrt(before.variances.loc[shared] + after.variances.loc[shared])
+    scores = (change / errors.clip(1e-9)).to_numpy()[:, :real_axes]
+    p = (real_axes * two_sided(scores).min(axis=1)).clip(max=1)
+    return _moves_table(before.positions.loc[shared], change, errors, p, real_axes)
+
+
+def untested_moves(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """For runs that stored no edges: the later run's members, turned and shifted onto the earlier's."""
+    shared = before.index.intersection(after.index)
+    before, points = before.loc[shared], after.loc[shared].to_numpy()
+    rotation, _, shift = procrustes(points, before.to_numpy(), np.ones(len(shared)))
+    change = points @ rotation + shift - before
+    return _moves_table(before, change, change * np.nan, np.full(len(shared), np.nan), before.shape[1])
+
+
+def _moves_table(
+    before: pd.DataFrame, change: pd.DataFrame, errors: pd.DataFrame, p: np.ndarray, real_axes: int
+) -> pd.DataFrame:
+    parts = {"before_": before, "change_": change, "low_": change - Z * errors, "high_": change + Z * errors}
+    table = pd.concat([part.add_prefix(prefix) for prefix, part in parts.items()], axis=1)
+    table = table.assign(
+        distance=np.linalg.norm(change.iloc[:, :real_axes], axis=1), p_value=p, moved=benjamini_hochberg(p) <= LEVEL
+    )
+    return table.sort_values(["moved", "distance"], ascending=False, kind="stable").rename_axis("id")
+
+
+def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFrame:
+    """The change in each party's mean: `movement` of those who stayed in it, and the rest, `turnover`."""
+    waves, axes = (before, after), before.positions.columns
+    parties = [wave.placed.wave.party[wave.positions.index] for wave in waves]
+    # Each part is a weighted sum of positions: the later wave's less the earlier's.
+    shares: list[dict[tuple[str, str], pd.Series]] = [{}, {}]
+    described = {}
+    for party in sorted(set(parties[0]) & set(parties[1]) - {""}):
+        seats = [of_wave.index[of_wave == party] for of_wave in parties]
+        stayers = seats[0].intersection(seats[1])
+        for own, ids in zip(shares, seats, strict=True):
+            own[party, "total"] = pd.Series(1 / len(ids), ids)
+            own[party, "movement"] = pd.Series(ids.isin(stayers) / max(len(stayers), 1), ids)
+            own[party, "turnover"] = own[party, "total"] - own[party, "movement"]
+        positions = [wave.positions.loc[ids] for wave, ids in zip(waves, seats, strict=True)]
+        described[party] = len(stayers), positions
+    if not described:
+        return pd.DataFrame()
+
+    weights = [pd.DataFrame(own, wave.positions.index).fillna(0) for own, wave in zip(shares, waves, strict=True)]
+    changes = weights[1].T @ after.positions - weights[0].T @ before.positions
+    variances = _variances(before, weights[0]) + _variances(after, weights[1])
+    # Who happens to leave or arrive is chance too.
+    reweighting = (weights[1].sub(weights[0], fill_value=0) ** 2).sum()
+    rows = []
+    for party, (stayers, positions) in described.items():
+        spread = pd.concat(positions).var()
+        for axis in axes:
+            levels = {"before": positions[0][axis].mean(), "after": positions[1][axis].mean()}
+            for part in ("total", "movement", "turnover"):
+                variance = variances.loc[(party, part), axis] + reweighting[party, part] * spread[axis]
+                measured = {"change": changes.loc[(party, part), axis], "se": np.sqrt(variance)}
+                rows.append({"party": party, "axis": axis, "part": part, "stayers": stayers, **levels, **measured})
+    table = pd.DataFrame(rows)
+    return with_tests(table, table["axis"].isin(axes[:real_axes]))
+
+
+def _variances(members: Members, weights: pd.DataFrame) -> pd.DataFrame:
+    """Of weighted sums of members' positions. Members share followers, so each user's pulls add up first."""
+    graph = members.placed.wave.graph
+    positions = members.positions.reindex(graph.members, fill_value=0).to_numpy()
+    shares = weights.reindex(graph.members, fill_value=0).to_numpy() / graph.matrix.sum(axis=0).clip(1e-300)[:, None]
+    shares = csr_array(shares)
+    variances = np.zeros((weights.shape[1], positions.shape[1]))
+    for block, places in members.placed.followers():
+        for axis, offsets in enumerate((places - positions[block.indices]).T):
+            pulls = csr_array((block.data * offsets, block.indices, block.indptr), block.shape) @ shares
+            variances[:, axis] += pulls.power(2).sum(axis=0)
+    # For a party of a few little-followed members, their own guarded variances are the larger.
+    return np.maximum((weights**2).T @ members.variances, variances)
