@@ -109,7 +109,12 @@ def members_halved(trial: Trial) -> Found:
     return trial.changes(edges, edges[edges["target"].isin(ids.sample(frac=0.5, random_state=trial.rng))])
 
 
+def edges_thinned(trial: Trial) -> Found:
+    return trial.changes(trial.data.follows, trial.data.follows.sample(frac=0.6, random_state=trial.rng))
+
+
 def one_half_thinned(trial: Trial) -> Found:
+    """Other people, of whom fewer follows were collected. Different ones then pass the sample's filter."""
     first, second = trial.halves()
     return trial.changes(first, second.sample(frac=0.6, random_state=trial.rng))
 
@@ -208,7 +213,7 @@ PLACEBOS: dict[Change, tuple[str, ...]] = {
     users_split_unevenly: ("generated", "congress-2022", "germany-2019"),
     edges_halved: ("congress-2022", "france-2019"),
     members_halved: ("congress-2022", "france-2015"),
-    one_half_thinned: ("congress-2022", "france-2019"),
+    edges_thinned: ("congress-2022", "france-2019"),
     popularity_changed: ("congress-2022", "france-2019"),
     ids_shuffled: ("generated", "congress-2022", "germany-2019"),
 }
@@ -220,26 +225,30 @@ PLANTED: dict[Change, tuple[str, ...]] = {
     camps_hardened: ("generated", "congress-2022"),
     issue_turned: ("generated",),
 }
+# Nobody's opinion changes here, but the sample does, in a way that the edges cannot tell from real change.
+CONFOUNDED: dict[Change, tuple[str, ...]] = {one_half_thinned: ("congress-2022", "france-2019")}
+GROUPS = {"False claims": PLACEBOS, "Found where planted": PLANTED, "Claims after a change of sampling": CONFOUNDED}
 
 
 def trials(available: dict[str, Data], changes: list[Change], rounds: int, folder: Path) -> Iterator[dict[str, Any]]:
     for change in changes:
-        for study in (name for name in (PLACEBOS | PLANTED)[change] if name in available):
+        group = next(name for name, members in GROUPS.items() if change in members)
+        for study in (name for name in GROUPS[group][change] if name in available):
             rng = np.random.default_rng(zlib.crc32(f"{change.__name__} {study}".encode()))
             found = pd.DataFrame([change(Trial(available[study], rng, folder)) for _ in range(rounds)], dtype=float)
             for kind, total in found.sum().items():
-                described = {"change": change.__name__, "planted": change in PLANTED, "study": study, "kind": kind}
+                described = {"change": change.__name__, "group": group, "study": study, "kind": kind}
                 yield described | {"trials": rounds, "found": total}
 
 
 def rates(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """By kind of claim, over all studies and changes."""
-    totals = pd.DataFrame(rows).groupby(["planted", "kind"], sort=False)[["found", "trials"]].sum()
+    totals = pd.DataFrame(rows).groupby(["group", "kind"], sort=False)[["found", "trials"]].sum()
     return totals.assign(rate=totals["found"] / totals["trials"]).reset_index()
 
 
 def main() -> int:
-    changes = {change.__name__: change for change in PLACEBOS | PLANTED}
+    changes = {change.__name__: change for group in GROUPS.values() for change in group}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="the real studies' folder")
     parser.add_argument("--rounds", type=int, default=20, help="trials of each change on each study")
@@ -258,13 +267,12 @@ def main() -> int:
             print("{change}, {study}, {kind}: {found:g} of {trials}".format(**row), flush=True)
             rows.append(row)
     table = rates(rows)
-    for planted, part in table.groupby("planted"):
-        print("\nFound where planted" if planted else "\nFalse claims")
-        print(part.drop(columns="planted").to_string(index=False, formatters={"rate": "{:.1%}".format}))
+    for group, part in table.groupby("group", sort=False):
+        print(f"\n{group}\n" + part.drop(columns="group").to_string(index=False, formatters={"rate": "{:.1%}".format}))
     if options.out:
         lines = ",\n".join(map(json.dumps, rows))
         options.out.write_text(f'{{"code": "{code_hash()[:12]}", "rows": [\n{lines}\n]}}\n')
-    return int((table["rate"][~table["planted"]] > STATED_RATE).any())
+    return int((table["rate"][table["group"] == "False claims"] > STATED_RATE).any())
 
 
 if __name__ == "__main__":

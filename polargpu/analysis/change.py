@@ -103,7 +103,7 @@ def angle_changes(turns: dict[str, IssueTurn], axes: pd.Index, real_axes: int) -
         for a, b in pairs
     )
     table = with_tests(table, ~table["direction"].isin(axes[real_axes:]))
-    return table.assign(changed=table["changed"] & [turned[a] or turned[b] for a, b in pairs])
+    return table.assign(changed=table["changed"] & turned[pairs].any(axis=1))
 
 
 def polarization_changes(

@@ -94,13 +94,17 @@ def common_space(
     """
     min_follows, notes = max(min_follows, 2), []
     graphs = _on_shared_members(_weighed_alike([wave.graph for wave in waves]), min_follows)
-    degrees = [_shared_degrees(graph, graphs) for graph in graphs]
+    degrees = [pd.Series(_shared_degrees(graph, graphs), graph.users) for graph in graphs]
+    stayers = graphs[0].users.intersection(graphs[1].users)
+    # The same people say most about activity, as the filter hides much of it in two samples of different people.
+    if paired := len(stayers) >= max(100, 0.1 * min(map(len, degrees))):
+        degrees = [of_wave[stayers] for of_wave in degrees]
     busier = int(degrees[1].mean() > degrees[0].mean())
-    if (share := _share_to_keep(degrees[busier], degrees[1 - busier], min_follows)) < 1:
+    if (share := _share_to_keep(degrees[busier], degrees[1 - busier], paired, min_follows)) < 1:
         notes.append(
-            f"Users follow {degrees[0].mean():.1f} shared members in the first wave and {degrees[1].mean():.1f} in "
-            f"the second, which alone changes a space, so a random {share:.0%} of the "
-            f"{('first', 'second')[busier]} wave's edges were used."
+            f"{'The users in both waves' if paired else 'Users'} follow {degrees[0].mean():.1f} shared members in the "
+            f"first and {degrees[1].mean():.1f} in the second, which alone changes a space, so a random {share:.0%} "
+            f"of the {('first', 'second')[busier]} wave's edges were used."
         )
         graphs[busier] = _thinned(graphs[busier], share)
         graphs = _on_shared_members(graphs, min_follows)
@@ -153,16 +157,19 @@ def _on_shared_members(graphs: list[Graph], min_follows: int) -> list[Graph]:
         graphs = kept
 
 
-def _share_to_keep(busier: np.ndarray, other: np.ndarray, min_follows: int) -> float:
+def _share_to_keep(busier: pd.Series, other: pd.Series, paired: bool, min_follows: int) -> float:
     """Of the busier wave's edges, so that the users who then pass the filter follow as many as the other's."""
-    error = np.sqrt(busier.var() / len(busier) + other.var() / len(other))
-    if busier.mean() - other.mean() <= _BY_CHANCE * error + 1e-9:
+    error = (busier - other).sem() if paired else np.hypot(busier.sem(), other.sem())
+    if not busier.mean() - other.mean() > _BY_CHANCE * error + 1e-9:
         return 1.0
     degrees, users = np.unique(busier, return_counts=True)
 
     def excess(share: float) -> float:
-        edges = users @ (degrees * share * bdtrc(min_follows - 2, degrees - 1, share))
-        return edges / (users @ bdtrc(min_follows - 1, degrees, share)) - other.mean()
+        passing = bdtrc(min_follows - 1, degrees, share)
+        edges = degrees * share * bdtrc(min_follows - 2, degrees - 1, share)
+        # Those who are in both waves are known to have passed.
+        mean = np.average(edges / passing, weights=users) if paired else users @ edges / (users @ passing)
+        return mean - other.mean()
 
     return brentq(excess, 0.1, 1) if excess(0.1) < 0 else 0.1
 

@@ -12,6 +12,8 @@ from polargpu.analysis.uncertainty import BORROWED_FOLLOWERS
 from polargpu.numerics.procrustes import procrustes
 from polargpu.numerics.significance import LEVEL, Z, benjamini_hochberg, two_sided
 
+_FEW_MEMBERS = 20
+
 
 @dataclass(frozen=True)
 class Members:
@@ -99,9 +101,11 @@ def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFra
     variances = _variances(before, weights[0]) + _variances(after, weights[1])
     # Who happens to leave or arrive is chance too.
     reweighting = (weights[1].sub(weights[0], fill_value=0) ** 2).sum()
+    typical = pd.concat([(part - part.mean()) ** 2 for _, positions in described.values() for part in positions]).mean()
     rows = []
     for party, (stayers, positions) in described.items():
-        spread = pd.concat(positions).var()
+        # A handful of members cannot show how varied their party is.
+        spread = np.maximum(pd.concat(positions).var(), typical * min(1, _FEW_MEMBERS / max(map(len, positions))))
         for axis in axes:
             levels = {"before": positions[0][axis].mean(), "after": positions[1][axis].mean()}
             for part in ("total", "movement", "turnover"):
