@@ -117,8 +117,8 @@ def _waves(
     first, second = (run.record["settings"] for run in runs)
     redefined = [name for name, issue in first["issues"].items() if second["issues"].get(name, issue) != issue]
     notes += [f"The issue {name} is defined differently in the two runs, and is not compared." for name in redefined]
-    if any(first["sample"][key] != second["sample"][key] for key in ("min_followers", "min_posts")):
-        notes.append("The runs differ in their sample settings, which alone changes who is in. Run both with the same.")
+    if first["sample"] != second["sample"]:
+        notes.append("The runs differ in their sample settings, which can change who is in. Run both with the same.")
     spelt = {party_key(name): name for name in members[0]["affiliation"]}
     waves = []
     for run, user_ids, described in zip(runs, users, members, strict=True):
@@ -142,15 +142,26 @@ def _changes(
     settings = [run.record["settings"] for run in runs]
     real = min(len(real_axes(run)) for run in runs)
     min_follows = max(run["sample"]["min_follows"] for run in settings)
-    placed, evened = common_space(waves, like, min_follows, real, backend)
+
+    def fit(anchors: pd.Index) -> tuple[list[member_change.Members], pd.DataFrame, list[str]]:
+        placed, evened = common_space(waves, like, anchors, min_follows, real, backend)
+        before, after = member_change.place_members(placed)
+        return [before, after], member_change.moves(before, after, real), evened
+
+    members, moves, evened = fit(like.index)
+    # Members who moved far bend the space, and then those near them seem to move too.
+    if len(far := member_change.far_movers(moves, real)):
+        members, moves, evened = fit(like.index.drop(far))
+        notes.append(f"{len(far):,} members moved far, so the space was fitted again on the others.")
     notes += evened
     if len(untested := like.columns[real:]):
         notes.append(f"Not beyond chance in both runs, and so not tested for change: {', '.join(untested)}.")
 
-    members, turns = member_change.place_members(placed), change.issue_turns(*placed)
+    placed = [wave.placed for wave in members]
+    turns = change.issue_turns(*placed)
     alpha = settings[0]["polarization"]["alpha"]
     tables = {
-        "moves": member_change.moves(members[0], members[1], real),
+        "moves": moves,
         "party_changes": member_change.party_changes(members[0], members[1], real),
         "angle_changes": change.angle_changes(turns, like.columns, real),
         "polarization_changes": change.polarization_changes(placed[0], placed[1], turns, real, alpha, backend),

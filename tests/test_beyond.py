@@ -1,16 +1,14 @@
-"""Projection, uncertainty, two waves, and other countries."""
+"""Projection, uncertainty, and other countries."""
 
-import dataclasses
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ortho_group
 
 import polargpu
 from polargpu import InputError
-from tests.helpers import append, assert_same_tables, cli, edit, random_follows, read_text_table
+from tests.helpers import append, cli, edit, random_follows, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
 
@@ -95,78 +93,6 @@ def test_intervals_cover_the_truth():
     assert all(0.88 <= share <= 0.99 for share in covered.values()), covered  # wider than 90-98%: few studies
 
 
-def turned(results, rotation):
-    tables = {name: table.copy() for name, table in results.tables.items()}
-    for name in ("users", "members", "directions"):
-        tables[name][AXES] = tables[name][AXES].to_numpy() @ rotation
-    return dataclasses.replace(results, tables=tables)
-
-
-def test_a_rotated_copy_shows_no_change(clean, tmp_path):
-    results = polargpu.compare(clean, turned(clean, ortho_group.rvs(3, random_state=0)), out=tmp_path, report=False)
-    assert not results.moves["moved"].any()
-    assert results.moves["distance"].max() < 1e-9
-    for name in ("party_changes", "angle_changes", "polarization_changes"):
-        assert results.tables[name]["change"].abs().max() < 1e-6
-    assert polargpu.summary(results).count("No clear change") == 3
-    assert_same_tables(polargpu.load(tmp_path), results, 0)
-
-
-def test_a_planted_shift_is_found(study, clean):
-    """Two members of opposite parties swap their followers."""
-    edges = read_text_table(study.parent / "follows.csv")
-    swap = {"member_000000": "member_000001", "member_000001": "member_000000"}
-    edges.replace(swap).to_csv(study.parent / "follows.csv", index=False)
-    done = cli("compare", clean.folder, run(study).folder, "--out", study.parent / "change")
-    assert "2 of 40 members moved" in done.stdout, done.stderr
-    results = polargpu.load(study.parent / "change")
-    assert set(results.moves["id"][:2]) == set(swap)
-    assert results.moves["distance"][2:].max() < 0.01
-    assert (results.folder / "figures/moves.pdf").exists()
-
-
-def test_turnover_is_told_from_movement(clean, tmp_path):
-    later = turned(clean, np.eye(3))
-    members, users = later.tables["members"], later.tables["users"]
-    members.loc[1, ["id", "dim1"]] = ["newcomer", members["dim1"][1] + 2]
-    leaving = users["dim1"].abs() < 0.3
-    users.loc[leaving, "id"] += "new"
-    users.loc[leaving, "dim1"] = np.sign(users["dim1"][leaving]) + users["dim1"][leaving] / 3
-    results = polargpu.compare(clean, later, out=tmp_path, report=False)
-    party = results.party_changes.query("party == 'R' and axis == 'dim1'")["change"]
-    assert party.tolist() == pytest.approx([2 / 20, 0, 2 / 20], abs=1e-9)
-    total, movement, turnover = results.polarization_changes.query("direction == 'dim1'")["change"]
-    assert (movement, turnover) == pytest.approx((0, total), abs=1e-6)
-    assert total > 0.02
-
-
-def test_mismatched_waves_are_refused(study, clean, tmp_path):
-    renamed = turned(clean, np.eye(3))
-    renamed.tables["members"]["id"] += "x"
-    with pytest.raises(InputError, match="share 0 members"):
-        polargpu.compare(clean, renamed, out=tmp_path / "a")
-    with pytest.raises(InputError, match="would replace"):
-        polargpu.compare(clean, clean, out=clean.folder)
-    append(study, "[space]\ndimensions = 2\n")
-    with pytest.raises(InputError, match="differ in dimensions"):
-        polargpu.compare(clean, run(study), out=tmp_path / "a")
-
-
-def test_two_senates(shared, tmp_path):
-    votes = pd.read_parquet(shared / "voteview/senate_votes_114_117.parquet").astype(
-        {"congress": int, "cast_code": int}
-    )
-    for congress, cast in votes[votes["cast_code"].between(1, 6)].groupby("congress"):
-        side = f"{congress}-" + cast["rollnumber"].astype(str) + np.where(cast["cast_code"] <= 3, "-yea", "-nay")
-        pd.DataFrame({"follower": side, "target": cast["icpsr"]}).to_csv(tmp_path / f"{congress}.csv", index=False)
-        members = shared / "voteview/members_114_117.csv"
-        text = f"follows.path = '{congress}.csv'\nmembers.path = '{members}'\nspace.dimensions = 2\n"
-        (tmp_path / f"{congress}.toml").write_text(text)
-    results = polargpu.compare(*(run(tmp_path / f"{n}.toml", str(n)) for n in (115, 116)), out=tmp_path / "change")
-    assert 85 <= len(results.moves) <= 100
-    assert results.moves["before_dim1"].corr(results.moves["before_dim1"] + results.moves["change_dim1"]) > 0.97
-
-
 def test_survey_map_recovers_an_affine_map():
     parties = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 3)), list("abcdef"), AXES)
     survey = pd.DataFrame({"left_right": 5 + parties @ [2, 0, -1], "eu": [1, 2, 4, 3, np.nan, np.nan]})
@@ -202,13 +128,3 @@ def test_a_study_with_five_parties_and_a_survey(study, clean):
     edit(study, "dimensions = 1", "")
     with pytest.raises(InputError, match=r"survey\.csv.*needs 4 parties"):
         polargpu.check(study)
-
-
-def test_changed_settings_are_not_passed_off_as_change(study, clean, tmp_path):
-    edit(study, '["democrat"]', '["local"]')
-    append(study, "[sample]\nmin_follows = 5\n")
-    results = polargpu.compare(clean, run(study), out=tmp_path / "change", report=False)
-    assert "party" not in set(results.polarization_changes["direction"])
-    assert ["party is defined differently" in results.record["notes"][0], "sample" in results.record["notes"][1]] == [
-        True
-    ] * 2

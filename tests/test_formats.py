@@ -253,7 +253,7 @@ def test_polars_and_arrow_frames(study, library):
     edges = pd.read_csv(study.parent / "follows.csv")
     space = polargpu.embed(convert(edges))
     np.testing.assert_array_equal(space.users, polargpu.embed(edges).users)
-    assert space.users.index.tolist() == sorted(set(edges["follower"]))
+    assert space.users.index.tolist() == sorted(edges["follower"].value_counts()[lambda follows: follows >= 3].index)
     positions = convert(space.users.reset_index(drop=True))
     assert polargpu.der(positions["dim1"]) == polargpu.der(positions)[0] == polargpu.der(space.users["dim1"])
     posts = convert(pd.DataFrame({"author": ["a", "b"], "text": ["#x democrat", "#y"]}))

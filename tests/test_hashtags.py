@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +11,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.naive_bayes import MultinomialNB
 
 import polargpu
+from benchmarks import placebo, placebo_studies
 from polargpu import InputError, compare_classifiers, polar_scores, scores_over_time, talk_and_vote, wordfish
 from polargpu.analysis.classifiers import naive_bayes
 from polargpu.numerics import association
@@ -183,9 +186,11 @@ def test_each_window_equals_a_fit_on_its_posts_alone(window):
         assert authors["rank"].tolist() == expected.round(9).rank(method="min", ascending=False).tolist()
         tags = timeline.tags[timeline.tags["end"] == end].set_index("tag")["score"]
         assert tags[tags != 0].to_dict() == pytest.approx(refit.tags["score"][lambda s: s != 0].to_dict())
-        means = expected.groupby(members["party"]).mean()
-        gap = timeline.gaps.set_index(["end", "chamber"])["gap"][end, "all"]
-        assert gap == pytest.approx(means["R"] - means["D"])
+        lean = refit.authors["lean"].dropna()
+        assert authors.set_index("id")["lean"].dropna().to_dict() == pytest.approx(lean.to_dict())
+        means = lean.groupby(members["party"]).mean().reindex(["D", "R"])
+        gap = timeline.gaps.set_index(["end", "chamber"])["gap"].get((end, "all"), np.nan)
+        assert gap == pytest.approx(means["R"] - means["D"], nan_ok=True)
     assert timeline.authors["end"].nunique() + timeline.unscored == (4 if window == "week" else 21)
 
 
@@ -349,3 +354,51 @@ def test_spellings_of_a_party_are_one_party_and_a_missing_person_is_nobody():
     scores = polar_scores(pd.DataFrame({"author": list("abcd"), "text": "#x"}), members, parties=["D", "green"])
     assert scores.authors["party"].tolist() == ["Dem", "Dem", "GREEN", "GREEN"]
     assert scores.authors["fitted"].all()
+
+
+@pytest.mark.parametrize(("stray", "named"), [("1970-01-02", "1970-01-02"), ("2199-12-31",) * 2, ("1970-01-01",) * 2])
+def test_a_stray_date_is_named_and_costs_no_memory(tmp_path, stray, named):
+    rng = np.random.default_rng(0)
+    days = np.datetime64("2020-10-01") + rng.integers(10, size=6000)
+    texts = [f"#t{k}" for k in rng.integers(50, size=6000)]
+    posts = pd.DataFrame({"author": np.arange(6000) % 2000, "text": texts, "time": [stray, *days[1:].astype(str)]})
+    posts.to_csv(tmp_path / "posts.csv", index=False)
+    pd.DataFrame({"id": range(2000), "party": ["D", "R"] * 1000}).to_csv(tmp_path / "members.csv", index=False)
+    (tmp_path / "study.toml").write_text(
+        'posts.path = "posts.csv"\nmembers.path = "members.csv"\nhashtags.wordfish = false'
+    )
+    tracemalloc.start()
+    results = run(tmp_path / "study.toml")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # a cell for each author on each day would take 300 MB
+    assert named in " ".join(results.record["notes"])
+
+
+def test_wordfish_is_skipped_where_all_write_alike(tmp_path):
+    with pytest.raises(InputError, match="same proportions"):
+        wordfish(np.outer([1, 2, 3, 4], [5, 1, 2]))
+    (tmp_path / "posts.csv").write_text("author,text\n" + "".join(f"{k},#a #b #c\n" for k in range(4)))
+    (tmp_path / "members.csv").write_text("id,party\n0,D\n1,D\n2,R\n3,R\n")
+    (tmp_path / "study.toml").write_text('posts.path = "posts.csv"\nmembers.path = "members.csv"')
+    results = run(tmp_path / "study.toml")
+    assert "same proportions" in results.record["skipped"]["wordfish"]
+    assert "wordfish" not in results.authors
+
+
+def test_with_three_parties_a_signed_score_is_set_against_dim1(tmp_path):
+    study = generate(tmp_path, users=1500, members=45, posts=3000, suffix="csv").study
+    members = read_text_table(tmp_path / "members.csv")
+    members["party"] = np.where(members["planted_dim1"].astype(float) < -1.2, "Green", members["party"])
+    members.to_csv(tmp_path / "members.csv", index=False)
+    append(study, '[hashtags]\nparties = ["R", "Green", "D"]\n')
+    results = run(study)
+    assert "score" not in set(results.validation["score"])
+    assert "The paper's sum of tag scores for R against dim1: r = 0." in polargpu.summary(results)
+
+
+def test_shuffled_parties_leave_no_gap_in_tweets_2020(shared, tmp_path):
+    data = placebo_studies.read(shared / "tweets-2020/study.toml")
+    assert not any(placebo.parties_shuffled(placebo.Trial(data, np.random.default_rng(0), tmp_path)).values())
+    gaps = polargpu.load(tmp_path / "out").gaps_over_time.query("window == '1d' and chamber == 'all'")
+    assert abs(gaps["standardized_gap"].mean()) < 0.2

@@ -196,4 +196,4 @@ def test_congress_2022(shared, tmp_path):
 def test_followers_2019(shared, tmp_path):
     results = polargpu.run(shared / "followers-2019/study.toml", out=tmp_path, report=False)
     assert (len(results.users), len(results.members), results.record["space"]["regularization"]) == (1503, 549, 0.25)
-    assert results.validation["r"][0] == pytest.approx(0.76, abs=0.005)
+    assert results.validation["r"][0] == pytest.approx(0.752, abs=0.002)

@@ -2,16 +2,21 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import polargpu
-from polargpu.report import canvas
+from polargpu.report import canvas, network_figures, writer
+from polargpu.report.exhibits import Exhibit, Groupings
+from polargpu.report.network_exhibits import NetworkExhibits
+from polargpu.stored_sample import read_sample
 from polargpu.synthetic import generate
 from tests.conftest import need
-from tests.helpers import append, read_text_table
+from tests.helpers import append, assert_same_tables, read_text_table
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $\\bad{$ 中"
+PARTY_TERMS = {"negative": "democrat", "positive": "republican"}
 FIGURES = {
     *("spectrum", "space", "term_skewness", "issue_groups", "axis_fits", "angles", "members_on_directions"),
     *("polarization", "eccentric_labels", "label_places", "regions", "member_intervals"),
@@ -21,7 +26,7 @@ FIGURES = {
 
 def run(study):
     results = polargpu.run(study, out=study.parent / "out", device="cpu")
-    assert not [note for note in results.record["notes"] if "could not be drawn" in note]
+    assert not [note for note in results.record["notes"] if "could not be" in note]
     return results
 
 
@@ -110,7 +115,7 @@ def test_three_parties_two_dimensions_and_three_posts_have_a_report(study):
     append(
         study, '[space]\ndimensions = 2\n[posts]\npath = "posts.csv"\n[hashtags]\nparties = ["Green", "Red", "Blue"]'
     )
-    assert "Most Blue: #tag2" in (run(study).folder / "report.html").read_text("utf-8")
+    assert "do not clearly differ more than" in (run(study).folder / "report.html").read_text("utf-8")
 
 
 def test_labels_do_not_overlap():
@@ -122,12 +127,57 @@ def test_labels_do_not_overlap():
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
-@pytest.mark.parametrize("with_members", [False, True])
-def test_a_follower_who_is_also_followed_is_not_named(study, clean, with_members):
-    private, *fans = clean.users["id"][:31]
-    append(study.parent / "follows.csv", "".join(f"{fan},{private}\n" for fan in fans))
-    study.write_text('[follows]\npath = "follows.csv"\n' + '[members]\npath = "members.csv"\n' * with_members)
+def test_the_first_kept_issue_may_be_the_weakest_of_thirty(study):
+    text = (
+        study.read_text().split("[issues.")[0]
+        + '[issues.weak]\nnegative.terms = ["democrat"]\npositive.terms = ["republican"]\n'
+    )
+    sides = [f'{side} = {{ terms = ["{term}"], sentiment = "not_negative" }}' for side, term in PARTY_TERMS.items()]
+    study.write_text(text + "".join(f"[issues.party{k}]\n" + "\n".join(sides) + "\n" for k in range(29)))
     results = run(study)
-    page = (results.folder / "report.html").read_text("utf-8")
-    assert private in set(results.members["id"])
-    assert (private in page, "member_000003" in page) == (False, True)
+    assert results.directions["kept"].all()
+    assert results.directions["auc"].idxmin() == 0
+    assert (results.folder / "figures/members_on_directions.png").exists()
+
+
+def test_groups_called_all_or_regions_stay_apart_from_the_pooled_rows(tmp_path):
+    study = generate(tmp_path, users=1500, members=40, posts=4000, days=10, suffix="csv").study
+    members = read_text_table(tmp_path / "members.csv")
+    members.assign(chamber=np.repeat(["all", "regions", "D"], [14, 14, 12])).to_csv(
+        tmp_path / "members.csv", index=False
+    )
+    results = run(study)
+    assert results.party_gaps.set_index("chamber")["n_negative"].to_dict() == {
+        "all": 20,
+        "D": 6,
+        "all (chamber)": 7,
+        "regions": 7,
+    }
+    assert not results.validation.duplicated(["score", "against", "group"]).any()
+    assert (results.folder / "figures/over_time.png").exists()
+
+
+@pytest.mark.parametrize("part", ["exhibit", "figure", "page"])
+def test_a_fault_in_the_report_costs_no_table(study, clean, monkeypatch, part):
+    def angles(self):
+        return 1 / 0 if part == "exhibit" else Exhibit("Issues", "", "", {"unknown": 1})
+
+    if part == "page":
+        monkeypatch.setattr(writer, "listings", None)
+    else:
+        monkeypatch.setattr(NetworkExhibits, "angles", angles)
+    polargpu.run(study, out=study.parent / "out", device="cpu")
+    results = polargpu.load(study.parent / "out")
+    assert_same_tables(results, clean)
+    assert ("report.html could not" if part == "page" else "figure angles could not") in polargpu.summary(results)
+    assert (results.folder / "report.html").exists() == (part != "page")
+    assert (results.folder / "figures/space.png").exists()
+
+
+def test_the_der_figure_shows_the_bootstraps_interval(study):
+    study.write_text(study.read_text().split("[issues.religion]")[0] + "[uncertainty]\nbootstrap = 20\n")
+    results = polargpu.run(study, out=study.parent / "out", device="cpu", report=False)
+    groupings = Groupings(read_sample(results)[1])
+    data = NetworkExhibits(results, groupings).polarization().data
+    bars = network_figures.polarization(**data).axes[1].containers[0].lines[2][0].get_segments()
+    np.testing.assert_allclose(np.ptp(bars, axis=1)[:, 1], 2 * 1.96 * data["table"]["der_bootstrap_se"], rtol=1e-4)

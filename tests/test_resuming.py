@@ -43,7 +43,10 @@ def test_editing_an_issue_reuses_the_slow_stages(with_model):
     first = run(with_model)
     edit(with_model, '["democrat"]', '["democrat", "atheist"]')
     second = run(with_model)
-    assert (from_cache(first), from_cache(second)) == (set(), {"sample", "space", "sentiment", "terms", "posts"})
+    assert (from_cache(first), from_cache(second)) == (
+        set(),
+        {"sample", "space", "chance", "sentiment", "terms", "posts"},
+    )
     assert_same_tables(second, run(with_model, "fresh"), 0)
     assert second.record["notes"] == first.record["notes"]
 

@@ -41,7 +41,7 @@ class Placed:
 
     wave: Wave
     scores: np.ndarray  # of its members; a user lies at their weighted mean
-    weights: np.ndarray  # of its members in that mean; 0 for those not in both waves
+    weights: np.ndarray  # of its members in that mean; 0 for those who are no anchors
     users: pd.DataFrame
     scale: np.ndarray  # of each axis, from a mean of followers to a member's position
 
@@ -86,15 +86,16 @@ def _centred(values: np.ndarray) -> np.ndarray:
 
 
 def common_space(
-    waves: list[Wave], like: pd.DataFrame, min_follows: int, real_axes: int, backend: Backend
+    waves: list[Wave], like: pd.DataFrame, anchors: pd.Index, min_follows: int, real_axes: int, backend: Backend
 ) -> tuple[list[Placed], list[str]]:
-    """Both waves placed by the members that they share, and notes on what was evened out.
+    """Both waves placed by the `anchors` that they share, and notes on what was evened out.
 
-    The axes take their number, order and signs from `like`, the first run's members.
+    Other members are placed by their followers. The axes take their number, order and signs from `like`, the
+    first run's members.
     """
     min_follows, notes = max(min_follows, 2), []
-    graphs = _on_shared_members(_weighed_alike([wave.graph for wave in waves]), min_follows)
-    degrees = [pd.Series(_shared_degrees(graph, graphs), graph.users) for graph in graphs]
+    graphs = _on_anchors(_weighed_alike([wave.graph for wave in waves]), anchors, min_follows)
+    degrees = [pd.Series(_degrees(graph, _shared(graphs, anchors)), graph.users) for graph in graphs]
     stayers = graphs[0].users.intersection(graphs[1].users)
     # The same people say most about activity, as the filter hides much of it in two samples of different people.
     if paired := len(stayers) >= max(100, 0.1 * min(map(len, degrees))):
@@ -107,9 +108,9 @@ def common_space(
             f"of the {('first', 'second')[busier]} wave's edges were used."
         )
         graphs[busier] = _thinned(graphs[busier], share)
-        graphs = _on_shared_members(graphs, min_follows)
+        graphs = _on_anchors(graphs, anchors, min_follows)
 
-    shared = graphs[0].members.intersection(graphs[1].members)
+    shared = _shared(graphs, anchors)
     cores = [graph.matrix[:, graph.members.get_indexer(shared)] for graph in graphs]
     weights = _popularity_weights(cores)
     both = sparse.vstack([core if (own == 1).all() else core * own for core, own in zip(cores, weights, strict=True)])
@@ -122,7 +123,7 @@ def common_space(
     for wave, graph, own in zip(waves, graphs, weights, strict=True):
         own = pd.Series(own, shared)[scores.index].reindex(graph.members, fill_value=0).to_numpy()
         if space.dropped_members:  # outside the largest component
-            graph = graph.keep(users=graph.matrix.astype(bool) @ (own > 0).astype(int) >= min_follows)
+            graph = graph.keep(users=_degrees(graph, scores.index) >= min_follows)
         points = scores.reindex(graph.members, fill_value=0).to_numpy()
         users = (graph.matrix @ (points * own[:, None])) / (graph.matrix @ own)[:, None]
         users = pd.DataFrame(users, graph.users, like.columns)
@@ -140,15 +141,18 @@ def _weighed_alike(graphs: list[Graph]) -> list[Graph]:
     return [replace(graph, matrix=graph.matrix / graph.matrix.data.mean()) for graph in graphs]
 
 
-def _shared_degrees(graph: Graph, graphs: list[Graph]) -> np.ndarray:
-    shared = graph.members.isin(graphs[0].members) & graph.members.isin(graphs[1].members)
-    return graph.matrix.astype(bool) @ shared.astype(np.int32)
+def _shared(graphs: list[Graph], anchors: pd.Index) -> pd.Index:
+    return anchors[anchors.isin(graphs[0].members) & anchors.isin(graphs[1].members)]
 
 
-def _on_shared_members(graphs: list[Graph], min_follows: int) -> list[Graph]:
-    """Only the users who follow enough of the members who are in both waves."""
+def _degrees(graph: Graph, members: pd.Index) -> np.ndarray:
+    return graph.matrix.astype(bool) @ graph.members.isin(members).astype(np.int32)
+
+
+def _on_anchors(graphs: list[Graph], anchors: pd.Index, min_follows: int) -> list[Graph]:
+    """Only the users who follow enough of the anchors that are in both waves."""
     while True:
-        passing = [_shared_degrees(graph, graphs) >= min_follows for graph in graphs]
+        passing = [_degrees(graph, _shared(graphs, anchors)) >= min_follows for graph in graphs]
         if not all(mask.any() for mask in passing):
             raise InputError(f"In one wave no user follows {min_follows} of the members that the waves share.")
         kept = [graph.keep(users=mask).without_isolates() for graph, mask in zip(graphs, passing, strict=True)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polargpu.analysis.gaps import tag_difference_p
 from polargpu.analysis.usage import NO_PARTY, Usage, tag_usage
 from polargpu.backend import thread_stream
 from polargpu.errors import InputError, require_choice
@@ -20,6 +21,7 @@ from polargpu.numerics.significance import LEVEL, benjamini_hochberg, fisher_p
 
 STATISTICS = ("chi2", "purpletag")
 THIN = 5  # tags that another fitted member uses too
+TAG_DISCOVERY_RATE = 0.05  # of false ones among the partisan tags, once the parties are known to differ
 _BOOTSTRAP_CELLS = 1 << 18
 
 
@@ -31,6 +33,7 @@ class PolarScores:
     authors: pd.DataFrame
     usage: Usage
     statistic: str
+    p: float  # that the parties' tags would differ as much with parties dealt at random
 
     def explain(self, author: Any = None, *, top: int | None = None) -> pd.DataFrame:
         """The tags behind one author's score, or everyone's, largest first: id, tag, uses, score."""
@@ -153,7 +156,9 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
     if bootstrap:
         (tags["low"], tags["high"]), bounds = _intervals(usage, statistic, int(known.sum()), bootstrap, seed)
         authors["low"], authors["high"] = np.where(fitted_tags > 0, bounds, np.nan)
+    p = tag_difference_p(usage, seed)
     tags |= _tag_tests(users, sizes, usage.parties)
+    tags["partisan"] = (tags["p"] <= TAG_DISCOVERY_RATE) & (p <= LEVEL)
     authors |= {
         "coverage": fitted_tags / np.where(used, used, np.nan),
         "thin": shared < THIN,
@@ -169,17 +174,20 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
         pd.DataFrame(authors, usage.people.index).join(usage.people),
         usage,
         statistic,
+        p,
     )
 
 
 def _tag_tests(users: np.ndarray, sizes: np.ndarray, parties: tuple[str, ...]) -> dict[str, np.ndarray]:
     """Fisher's exact test, since most tags have too few users for chi-squared's law, adjusted for their number."""
     counts, members = users.astype(np.int64), sizes.ravel().astype(np.int64)
-    used, tested = counts.sum(axis=0), range(len(parties)) if len(parties) > 2 else [1]
-    p = np.array([fisher_p(counts[k], used, members[k], members.sum()) for k in tested])
-    p = benjamini_hochberg(np.where(used > 0, p, np.nan))
+    used, each = counts.sum(axis=0), range(len(parties))
+    p = np.array([fisher_p(counts[k], used, members[k], members.sum()) for k in each])
+    # A tag too rare to pass even if one party alone used it is no test, and does not raise the others' bar.
+    best = np.min([fisher_p(np.minimum(used, members[k]), used, members[k], members.sum()) for k in each], axis=0)
+    p = np.nan_to_num(benjamini_hochberg(np.where(best <= TAG_DISCOVERY_RATE, p, np.nan)), nan=1)
     by_party = {f"p_{party}": row for party, row in zip(parties, p, strict=True)} if len(parties) > 2 else {}
-    return by_party | {"p": p.min(axis=0), "partisan": p.min(axis=0) <= LEVEL}
+    return by_party | {"p": p.min(axis=0)}
 
 
 def _intervals(usage: Usage, statistic: str, known: int, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -57,6 +57,12 @@ def moves(before: Members, after: Members, real_axes: int) -> pd.DataFrame:
     return _moves_table(before.positions.loc[shared], change, errors, p, real_axes)
 
 
+def far_movers(moves: pd.DataFrame, real_axes: int) -> pd.Index:
+    """Those who clearly moved by over half of the members' spread; at most the farthest third of all."""
+    spread = np.sqrt(moves.filter(regex="^before_").iloc[:, :real_axes].var().sum())
+    return moves.index[moves["moved"] & (moves["distance"] > spread / 2)][: len(moves) // 3]
+
+
 def untested_moves(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """For runs that stored no edges: the later run's members, turned and shifted onto the earlier's."""
     shared = before.index.intersection(after.index)

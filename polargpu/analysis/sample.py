@@ -78,8 +78,8 @@ def select_sample(
 def placeable(graph: Graph, min_follows: int | str, given: object) -> Graph:
     """Without the users who follow too few. `given` is what the caller made the graph from.
 
-    "auto" filters an edge list as a run does. A sample is already filtered. A matrix or a small list is a table
-    whose every row is wanted, unless such users hold a tenth of the edges and so would make the axes.
+    "auto" filters an edge list as a run does. A sample is already filtered. A small table or a matrix keeps every
+    row, unless such users hold so many of the edges that they would make the axes.
     """
     if min_follows != "auto" and not (isinstance(min_follows, Integral) and int(min_follows) >= 0):
         raise InputError(f'min_follows must be "auto" or a whole number from 0 up, not {min_follows!r}.')
@@ -88,8 +88,10 @@ def placeable(graph: Graph, min_follows: int | str, given: object) -> Graph:
     if min_follows == "auto":
         if enough.all() or isinstance(given, Graph) or not enough.any() or is_contingency_table(graph.matrix):
             return graph
-        is_table = len(degrees) <= _SMALL_TABLE or not isinstance(as_pandas(given), pd.DataFrame)
-        if is_table and (degrees[~enough].sum() < 0.1 * graph.matrix.nnz or enough.sum() < len(graph.members)):
+        thin = degrees[~enough].sum() / graph.matrix.nnz
+        if len(degrees) <= _SMALL_TABLE and (thin < 1 / 3 or enough.sum() < len(graph.members)):
+            return graph
+        if thin < 0.1 and not isinstance(as_pandas(given), pd.DataFrame):
             return graph
     elif graph.matrix.nnz and not enough.any():
         raise InputError(f"No user follows {min_follows} members. Lower min_follows.")

@@ -100,7 +100,9 @@ def rank_terms(counts: TermCounts, positions: np.ndarray, stars: np.ndarray | No
     p = np.zeros((len(table), axes))
     if len(table):
         tests = thread_map(lambda k: mean_p(positions[with_bio, k], None, sizes, moments[:, k]), range(axes))
-        p = benjamini_hochberg(np.column_stack(tests))
+        p, unsigned = np.column_stack(tests), (table["sentiment"] == "any").to_numpy()
+        for family in (unsigned, ~unsigned):  # apart, so that scoring more bios leaves the unsigned terms alone
+            p[family] = benjamini_hochberg(p[family])
     columns = [f"{measure}_{axis}" for measure in ("mean", "skew", "p") for axis in axis_names(axes)]
     table = table[["term", "sentiment", "users", "c_value"]].astype({"term": "str", "sentiment": "str"})
     return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), rows)

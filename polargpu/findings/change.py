@@ -12,7 +12,7 @@ def change_findings(results: Results) -> dict[str, list[str]]:
     likeness = listed(f"{r:.2f} on {axis}" for axis, r in alignment["axes"].items())
     return {
         "Alignment": [shared, f"In one space fitted to both, the members' two positions correlate {likeness}."],
-        "Who moved": [_movers(results)],
+        "Who moved": [_movers(results), "A move is a change in whom else a member's followers follow."],
         "Party positions": _split_changes(results, "party_changes", ["party", "axis"]),
         "Polarization (DER)": _split_changes(results, "polarization_changes", ["direction"]),
         "Issue angles": _angles(results),
@@ -36,7 +36,7 @@ def _split_changes(results: Results, name: str, keys: list[str]) -> list[str]:
             f"{row.change:+.3f} ({row.low:+.3f} to {row.high:+.3f}) {_PARTS[row.part]}" for row in clear.itertuples()
         ]
         if described:
-            lines.append(f"{' on '.join(key)}: {'; '.join(described)}.")
+            lines.append(f"{' on '.join(key)}, from {parts['before'].iloc[0]:.3f}: {'; '.join(described)}.")
     return lines or ["No clear change."]
 
 

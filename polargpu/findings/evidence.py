@@ -51,11 +51,6 @@ def judged_directions(results: Results) -> pd.DataFrame:
     return table[~table["direction"].isin(noise_axes(results))] if real_axes(results) else table[:0]
 
 
-def partisan_tags(results: Results) -> pd.DataFrame:
-    tags = results.hashtags
-    return tags[tags["partisan"]] if parties_talk_differently(results) else tags[:0]
-
-
 def headline_checks(results: Results) -> pd.DataFrame:
     """The pooled rows of validation for the main scores, with what to call each and whether it is `clear`."""
     names = {} if "users" in results.tables and is_noise(results) else {"dim1": "Members' dim1"}

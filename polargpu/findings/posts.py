@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from polargpu.analysis.hashtags import TAG_DISCOVERY_RATE
 from polargpu.analysis.validation import POOLED
-from polargpu.findings.evidence import parties_talk_differently, partisan_tags
+from polargpu.findings.evidence import parties_talk_differently
 from polargpu.findings.wording import listed
 from polargpu.numerics.significance import LEVEL, two_sided
 from polargpu.store import Results
@@ -27,11 +28,11 @@ def post_findings(results: Results) -> list[str]:
 
 
 def _leading_tags(results: Results, mark: str, noun: str) -> list[str]:
-    tags, parties = partisan_tags(results).set_index("tag"), list(results.record["posts"]["parties"])
+    tags, parties = results.hashtags.query("partisan").set_index("tag"), list(results.record["posts"]["parties"])
     lines = [f"{len(tags):,} of the {noun} are each clearly tied to a party."]
     for party in parties:
         if len(parties) > 2:
-            scores = towards = tags[f"score_{party}"][tags[f"p_{party}"] <= LEVEL]
+            scores = towards = tags[f"score_{party}"][tags[f"p_{party}"] <= TAG_DISCOVERY_RATE]
         else:
             scores = tags["score"]
             towards = scores if party == parties[1] else -scores

@@ -6,7 +6,8 @@ from polargpu.store import Results
 
 _COMPARISON = (
     "We fitted one correspondence analysis to the users of both waves and their {shared_members:,} shared members, "
-    "after evening out clear differences in the users' activity and the members' popularity. In each wave a member "
+    "after evening out clear differences in the users' activity and the members' popularity, and once more without "
+    "any members who moved far. In each wave a member "
     "lies at the mean of their followers, each placed by their other follows. The 95% intervals treat the waves as "
     "independent samples of users. A member counts as having moved at a false discovery rate of 1%, and other changes "
     "at 1% by Holm's rule. Movement is the change among those present in both waves, and turnover the rest. "
@@ -135,7 +136,8 @@ def _posts(results: Results) -> str:
         f"Following Hemphill, Culotta and Heston (2016), we scored {len(results.hashtags):,} {options['features']} in "
         f"{posts['used']:,} posts{''.join(limits)} by the chi-squared of their use, counted once a member, against "
         f"party ({fitted} members). A member's score is the sum over the distinct {options['features']} they used. "
-        "Those named as partisan pass Fisher's exact test at a false discovery rate of 1%. Gaps between parties use "
+        "Tags are named as partisan only if the parties differ in a permutation test (p <= 0.01), and then by "
+        "Fisher's exact test at a false discovery rate of 5%. Gaps between parties use "
         "each member's lean, fitted without that member."
         + f" Intervals come from {options['bootstrap']:,} resamples of the members within party."
         * bool(options["bootstrap"])

@@ -62,7 +62,6 @@ class PostExhibits:
 
     def tag_scores(self) -> Exhibit:
         tags = self.results.hashtags
-        tags = tags.assign(partisan=tags["tag"].isin(evidence.partisan_tags(self.results)["tag"]))
         points = tags.drop_duplicates(["score", "users"])[["score", "users", "tag", "partisan"]]
         caption = "Tags in colour are clearly tied to a party, and grey ones are not. "
         if self._signed:
@@ -75,7 +74,7 @@ class PostExhibits:
     def over_time(self) -> Exhibit | None:
         if not (window := _chosen_window(self.results)):
             return None
-        tags, gaps = evidence.partisan_tags(self.results), self.results.gaps_over_time
+        tags, gaps = self.results.hashtags.query("partisan"), self.results.gaps_over_time
         leaders = pd.concat([tags.query("score < 0").head(3), tags.query("score > 0").tail(3)[::-1]])["tag"]
         series = _tag_series(self.results, leaders)
         if len(series) < 2 or not series.shape[1]:
@@ -129,7 +128,6 @@ def _tag_series(results: Results, tags: pd.Series) -> pd.DataFrame:
 
 def search_data(results: Results) -> dict[str, Any]:
     tags = results.hashtags.sort_values("score", key=abs, ascending=False, kind="stable").head(_SEARCHABLE_TAGS)
-    tags = tags.assign(partisan=tags["tag"].isin(evidence.partisan_tags(results)["tag"]))
     window, series = _chosen_window(results), pd.DataFrame()
     if window:
         series = _tag_series(results, tags["tag"].head(_TAGS_OVER_TIME)).round(1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.classifiers import compare_classifiers
-from polargpu.analysis.gaps import party_gaps, tag_difference_p
+from polargpu.analysis.gaps import party_gaps
 from polargpu.analysis.hashtags import score_usage, talk_and_vote
 from polargpu.analysis.timeline import scores_over_time
 from polargpu.analysis.usage import Usage, tag_usage, usage_tables
@@ -79,7 +79,7 @@ def study_posts(job: Job, usage: Usage) -> Tables:
         tables["party_gaps"] = gaps.reset_index(drop=True)
         positive = [party for party in usage.parties if party_key(party) == party_key(study.parties.positive)]
         journal.facts["posts"] |= {
-            "p": tag_difference_p(usage, study.seed),
+            "p": scores.p,
             "positive": [*positive, usage.parties[-1]][0],
         }
     if options.windows:

@@ -1,0 +1,162 @@
+"""The tests against chance, each against an independent reference, and the quick part of the placebo benchmark."""
+
+from collections import Counter
+from itertools import islice, product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+import polargpu
+from benchmarks import placebo
+from benchmarks import placebo_studies as studies
+from benchmarks.claims import KINDS
+from polargpu.analysis import chance
+from polargpu.analysis.parties import party_difference_p
+from polargpu.numerics import significance
+from polargpu.numerics.curveball import same_degrees
+from polargpu.numerics.der import normal_index
+from tests.helpers import all_pairs_der, dense_ca, random_follows
+
+
+def test_shuffles_are_uniform_among_the_graphs_with_those_degrees():
+    table = np.array([[1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 0, 1], [0, 1, 0, 0]])
+    every = np.array(list(product((0, 1), repeat=16))).reshape(-1, 4, 4)
+    alike = every[
+        (every.sum(axis=1) == table.sum(axis=0)).all(axis=1) & (every.sum(axis=2) == table.sum(axis=1)).all(axis=1)
+    ]
+    draws = islice(same_degrees(sparse.csr_array(table), np.random.default_rng(0)), 0, 9000, 3)
+    counts = Counter(draw.toarray().tobytes() for draw in draws)
+    assert set(counts) == {graph.tobytes() for graph in alike}
+    assert stats.chisquare(list(counts.values())).pvalue > 0.001
+
+
+@pytest.mark.parametrize("shape", [(301, 25), (70_000, 20), (40, 70_000)])
+def test_shuffles_keep_degrees_and_each_rows_weights(shape):
+    rng = np.random.default_rng(0)
+    matrix = sparse.random_array(shape, density=0.15, format="csr", rng=rng)
+    shuffled = next(same_degrees(matrix, rng))
+    assert shuffled.has_canonical_format
+    np.testing.assert_array_equal(shuffled.astype(bool).sum(axis=0), matrix.astype(bool).sum(axis=0))
+    np.testing.assert_allclose(shuffled.sum(axis=1), matrix.sum(axis=1))
+    assert (shuffled.astype(bool) * matrix.astype(bool)).nnz < 0.4 * matrix.nnz
+
+
+def test_the_null_mean_is_that_of_independent_shuffles(study):
+    edges = studies.read(study).follows
+    space, rng = polargpu.embed(edges), np.random.default_rng(0)
+    shuffles = (studies.rewired(edges, rng) for _ in range(6))
+    expected = np.mean([dense_ca(pd.crosstab(edges["source"], edges["target"]))[0][0] for edges in shuffles])
+    table = polargpu.chance(edges, space)
+    assert table["null_mean"].tolist() == pytest.approx([expected] * 3, rel=0.03)
+    assert table["beyond_chance"].all()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_only_planted_axes_are_beyond_chance(sampled, weighted, monkeypatch):
+    if sampled:
+        monkeypatch.setattr(chance, "_SAMPLE_EDGES", 15_000)
+        monkeypatch.setattr(chance, "_SAMPLE_EDGES_PER_MEMBER", 0)
+    rng = np.random.default_rng(0)
+    for strengths, axes in {(0.0,): 0, (0.7,): 1, (0.7, 0.5): 3}.items():  # two divisions also have their product
+        edges = studies.blocks(rng, 4000, 80, strengths).follows
+        edges = edges.assign(weight=rng.zipf(2, len(edges))) if weighted else edges
+        table = polargpu.chance(edges, polargpu.embed(edges))
+        assert table["beyond_chance"].tolist() == [axis < axes for axis in range(3)]
+        assert (table["users"].iloc[0] < 2000) == sampled
+
+
+def test_a_wide_graph_and_one_that_cannot_be_shuffled():
+    wide = random_follows(0, 30, 400)
+    assert not polargpu.chance(wide, polargpu.embed(wide))["beyond_chance"].any()
+    full = np.ones((9, 9)) + 9 * np.eye(9)
+    assert polargpu.chance(full, polargpu.embed(full))["p"].between(0, 1).all()
+
+
+def test_nothing_is_said_or_drawn_about_a_shuffled_graph(study):
+    edges = studies.rewired(studies.read(study).follows, np.random.default_rng(0))
+    edges.set_axis(["follower", "target"], axis=1).to_csv(study.parent / "follows.csv", index=False)
+    results = polargpu.run(study, out=study.parent / "out", device="cpu")
+    summary = polargpu.summary(results)
+    assert "No axis is clearly stronger" in summary
+    assert [line for line in summary.split("\n\n") if line.startswith(("Terms", "Issues", "Polar", "Off"))] == []
+    assert {path.stem for path in (results.folder / "figures").iterdir()} == {"spectrum"}
+    assert "der_standardized" not in (results.folder / "report.html").read_text("utf-8")
+
+
+def test_adjustments_equal_their_definitions():
+    p = np.random.default_rng(0).random((5, 8)) ** 4
+    p[0, 0] = np.nan
+    tested = p[~np.isnan(p)]
+    np.testing.assert_allclose(significance.benjamini_hochberg(p)[~np.isnan(p)], stats.false_discovery_control(tested))
+    expected = [min(1, max(q * (tested >= q).sum() for q in tested[tested <= own])) for own in tested]
+    np.testing.assert_allclose(significance.holm(p)[~np.isnan(p)], expected)
+    assert np.isnan(significance.holm(p)[0, 0])
+
+
+def test_small_tests_equal_scipys():
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(0, 51, 200)
+    hits = rng.hypergeometric(20, 30, drawn)
+    tails = np.minimum(stats.hypergeom.cdf(hits, 50, 20, drawn), stats.hypergeom.sf(hits - 1, 50, 20, drawn))
+    np.testing.assert_allclose(significance.fisher_p(hits, drawn, 20, 50), np.minimum(2 * tails, 1))
+    x, y, party = pd.Series(rng.integers(9, size=60)), pd.Series(rng.normal(size=60)), pd.Series(list("abc") * 20)
+    assert polargpu.validate(x.to_frame(), y)["p"].item() == pytest.approx(stats.pearsonr(x, y).pvalue)
+    assert party_difference_p(x, party) == pytest.approx(stats.kruskal(x[::3], x[1::3], x[2::3]).pvalue)
+
+
+@pytest.mark.parametrize("size", [10, 300, 100_000])
+def test_the_tails_of_a_skewed_mean_are_those_of_the_gamma_law(size):
+    values, tails = stats.expon.ppf((np.arange(1_000_000) + 0.5) / 1_000_000), np.array([1e-2, 1e-4, 1e-6])
+    for means in (stats.gamma.ppf(tails, size) / size, stats.gamma.isf(tails, size) / size):
+        np.testing.assert_allclose(significance.mean_p(values, None, np.full(3, size), means), 2 * tails, rtol=0.15)
+
+
+@pytest.mark.parametrize("alpha", [0.25, 0.5, 1])
+def test_the_normal_reference_is_what_normal_samples_give(alpha):
+    samples = np.random.default_rng(0).normal(size=(20, 1000))
+    expected = np.mean([all_pairs_der(sample / sample.std(ddof=1), alpha)[0] for sample in samples])
+    assert normal_index(1000, alpha) == pytest.approx(expected, rel=0.004)
+
+
+def test_labels_and_terms_of_random_users_do_not_stand_out():
+    rng = np.random.default_rng(0)
+    positions = rng.standard_t(3, (20_000, 3)) * 0.3
+    labels = {f"w{k}": rng.random(20_000) < share for k, share in enumerate(np.geomspace(0.002, 0.1, 300))}
+    far = np.hypot(positions[:, 1], positions[:, 2]) > 0.5
+    labels["planted"] = far & (positions[:, 0] > 0) & (rng.random(20_000) < 0.2)
+    table = polargpu.eccentricity(positions, labels).table
+    assert table["label"][table["stands_out"] != 0].tolist() == ["planted"]
+    words = pd.DataFrame(labels)
+    extremes = polargpu.terms(words.dot(words.columns + ". "), positions).extremes()
+    assert set(zip(extremes["term"], extremes["axis"], strict=True)) == {("planted", "dim1")}
+
+
+def test_a_near_tie_in_der_has_no_winner_and_a_clear_lead_has(clean, tmp_path):
+    table = clean.polarization.set_index("direction")
+    assert table["above_normal"]["dim1"]
+    assert abs(table["der"]["dim1"] - table["der"]["party"]) < 2 * table["der_se"]["dim1"]
+    assert not table["most_polarized"].any()
+    results = studies.blocks(np.random.default_rng(0), 4000, 80, (0.8, 0.5)).run(tmp_path)
+    assert "Users are most polarized along dim1" in polargpu.summary(results)
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    network, posts = studies.generated(tmp_path_factory.mktemp("placebo"), 5000, 60)
+    return {"generated": network, "generated posts": posts}
+
+
+def test_placebos_give_no_findings(generated, tmp_path):
+    rows = list(placebo.trials(generated, list(placebo.PLACEBOS), 3, tmp_path))
+    table = placebo.rates(rows)
+    assert len(table) == len(KINDS) + 1
+    assert table["found"].sum() <= 1, table
+
+
+def test_planted_effects_are_found(generated, tmp_path):
+    table = placebo.rates(list(placebo.trials(generated, list(placebo.PLANTED), 1, tmp_path))).set_index("kind")
+    assert table["rate"]["false among the movers"] < 0.1
+    assert (table["rate"].drop("false among the movers") >= 0.5).all(), table
