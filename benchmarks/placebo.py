@@ -20,7 +20,7 @@ import pandas as pd
 import polargpu
 from benchmarks import placebo_studies as studies
 from benchmarks.claims import claims
-from benchmarks.measure import ROOT, code_hash
+from benchmarks.measure import code_hash
 from benchmarks.placebo_studies import Data, shuffled, split_users
 
 STATED_RATE = 0.05
@@ -250,7 +250,7 @@ def rates(rows: list[dict[str, Any]]) -> pd.DataFrame:
 def main() -> int:
     changes = {change.__name__: change for group in GROUPS.values() for change in group}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="the real studies' folder")
+    parser.add_argument("--data", type=Path, default=studies.DATA, help="the real studies' folder")
     parser.add_argument("--rounds", type=int, default=20, help="trials of each change on each study")
     parser.add_argument("--changes", nargs="+", choices=changes, default=list(changes))
     parser.add_argument("--out", type=Path, help="a JSON record")

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 import polargpu
+from benchmarks.measure import ROOT
 from polargpu.study import load_study
 from polargpu.synthetic import generate
 
+DATA = ROOT.parent / "shared/data"  # where the real studies are looked for
 REAL = {
     "congress-2022": "congress-2022/study.toml",
     "followers-2019": "followers-2019/study.toml",

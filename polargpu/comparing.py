@@ -40,9 +40,8 @@ def compare(
     _require_comparable(runs, Path(out))
     settings = [run.record["settings"] for run in runs]
     exact = any(run["exact_ids"] for run in settings)
-    users, members = (
-        _spelt_alike([pd.Index(run.tables[name]["id"]) for run in runs], exact) for name in ("users", "members")
-    )
+    users = _numbered_alike(runs[0].users["id"], runs[1].users["id"], exact)
+    members = _spelt_alike(pd.Index(runs[0].members["id"]), pd.Index(runs[1].members["id"]), exact)
     described = [described_members(run).set_axis(ids) for run, ids in zip(runs, members, strict=True)]
     positions = [table[axes_in(table)] for table in described]
     require_shared_structure(*positions)
@@ -104,9 +103,14 @@ def _require_comparable(runs: list[store.Results], out: Path) -> None:
         raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
 
 
-def _spelt_alike(ids: list[pd.Index], exact: bool) -> list[pd.Index]:
+def _numbered_alike(earlier: pd.Series, later: pd.Series, exact: bool) -> list[pd.Index]:
+    """Millions of ids are matched once, since numbers match far faster."""
+    rows = lookup(pa.array(later), pa.array(earlier), exact)
+    return [pd.RangeIndex(len(earlier)), pd.Index(np.where(rows >= 0, rows, len(earlier) + np.arange(len(later))))]
+
+
+def _spelt_alike(earlier: pd.Index, later: pd.Index, exact: bool) -> list[pd.Index]:
     """The later wave's ids take the earlier's spelling."""
-    earlier, later = ids
     rows = lookup(pa.array(later), pa.array(earlier), exact)
     return [earlier, earlier[rows].where(rows >= 0, later)]
 

@@ -10,6 +10,7 @@ from scipy.stats import ortho_group
 
 import polargpu
 from benchmarks import placebo_studies as studies
+from benchmarks.coverage import change_coverage
 from polargpu import InputError
 from tests.helpers import ROOT, append, assert_same_tables, cli, edit, read_text_table
 from tests.test_beyond import AXES, run
@@ -64,6 +65,12 @@ def test_turnover_is_told_from_movement(study, clean, tmp_path):
     assert dim1["change"]["movement"] == pytest.approx(0, abs=1e-9)
     assert dim1["change"]["total"] > 0.02
     assert dim1["changed"].to_dict() == {"total": True, "movement": False, "turnover": True}
+
+
+def test_intervals_of_halves_hold_no_change(study, tmp_path):
+    covered = change_coverage(studies.read(study), 12, tmp_path)
+    assert len(covered) == 4
+    assert all(share >= 0.88 for share in covered.values()), covered  # under 95%: few splits
 
 
 def test_settings_of_the_space_do_not_change_a_comparison(study, clean, tmp_path):

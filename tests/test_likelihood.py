@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import polargpu
+from benchmarks.coverage import likelihood_coverage
 from polargpu.numerics import likelihood
 from polargpu.synthetic import generate
 from tests.helpers import append
@@ -90,3 +91,8 @@ def test_congress_2022(shared):
     r = polargpu.validate(space.members[["dim1"]], members["dw_nominate_dim1"], groups=members[["party"]])["r"]
     assert r[0] > 0.945
     assert r[1:].mean() > 0.51
+
+
+def test_intervals_cover_the_planted_positions():
+    covered = likelihood_coverage(users=3000, members=60, studies=4)
+    assert all(0.92 <= share <= 0.99 for share in covered.values()), covered

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import polargpu
+from benchmarks.coverage import draw_seats
 from benchmarks.positions import famous_few, recovery
 from polargpu import InputError, embed
 from polargpu.synthetic.follows import draw_follows
@@ -17,7 +18,7 @@ from tests.helpers import append, dense_ca, edit, random_follows, read_text_tabl
 def two_sides():
     """A graph of 55,000 edges or so, and its members' true dim1."""
     rng = np.random.default_rng(0)
-    seats = rng.uniform(-1, 1, (100, 3)) * (0.45, 1.65, 1.3) + np.outer(np.arange(100) % 2 * 2 - 1, (1.15, 0, 0))
+    seats = draw_seats(rng, 100)
     return draw_follows(rng, 5000, seats, 9.6)[1].T.tocsr().astype(float), pd.Series(seats[:, 0])
 
 

@@ -5,8 +5,9 @@ none of that is change. A space fitted to both waves together does not know whic
 difference between the waves in it is a plain difference between two samples.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -16,19 +17,19 @@ from scipy.special import bdtrc
 
 from polargpu.analysis.embedding import embed
 from polargpu.analysis.weights import damped, weight_pivot
-from polargpu.backend import Backend
+from polargpu.backend import Backend, thread_stream
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph
 from polargpu.numerics.scratch import row_spans
 
 _BY_CHANCE = 4  # standard errors, within which the waves' activity or a member's popularity count as equal
-_SPAN = 1 << 19  # edges at a time
+_SPAN = 1 << 17  # edges at a time
 _SHUFFLES = 999
 
 
 @dataclass(frozen=True)
 class Wave:
-    """Shared ids are spelt alike in both waves."""
+    """Shared members are spelt alike in both waves, and shared users numbered alike."""
 
     graph: Graph
     party: pd.Series  # by member id
@@ -43,21 +44,25 @@ class Placed:
     scores: np.ndarray  # of its members; a user lies at their weighted mean
     weights: np.ndarray  # of its members in that mean; 0 for those who are no anchors
     users: pd.DataFrame
-    scale: np.ndarray  # of each axis, from a mean of followers to a member's position
+    spreads: np.ndarray  # of the anchors' principal coordinates
 
-    def followers(self) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
-        """Blocks of edges, and for each edge where the user's other follows put them, in the members' units.
+    def sum_over_edges(self, function: Callable[[sparse.csr_array, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`function` gets a block of edges and, axis by axis, where each edge's user lies by their other follows.
 
         With the member left in, those whose followers follow few would seem more extreme.
         """
-        matrix, users = self.wave.graph.matrix, self.users.to_numpy()
-        for rows in row_spans(matrix.indptr, _SPAN):
+        matrix, users, scores = self.wave.graph.matrix, self.users.to_numpy(), self.scores.T.copy()
+
+        def of_block(rows: slice) -> np.ndarray:
             block = matrix[rows].astype(np.float64)
-            totals = np.repeat(block @ self.weights, np.diff(block.indptr))
-            own = block.data * self.weights[block.indices]
-            places = np.repeat(users[rows], np.diff(block.indptr), axis=0)
-            places += (places - self.scores[block.indices]) * (own / (totals - own))[:, None]
-            yield block, places * self.scale
+            degrees, own = np.diff(block.indptr), block.data * self.weights.take(block.indices)
+            places = np.repeat(users[rows].T, degrees, axis=1)
+            places += (places - scores.take(block.indices, axis=1)) * (
+                own / (np.repeat(block @ self.weights, degrees) - own)
+            )
+            return function(block, places)
+
+        return reduce(np.add, thread_stream(of_block, row_spans(matrix.indptr, _SPAN)))
 
 
 def require_shared_structure(before: pd.DataFrame, after: pd.DataFrame) -> None:
@@ -119,7 +124,7 @@ def common_space(
     order, signs = _matching_axes(space.members, like, real_axes)
     scores = pd.DataFrame(space.transition("members")[0][:, order] * signs, space.members.index, like.columns)
 
-    placed = []
+    placed, spreads = [], space.members.to_numpy()[:, order].std(axis=0)
     for wave, graph, own in zip(waves, graphs, weights, strict=True):
         own = pd.Series(own, shared)[scores.index].reindex(graph.members, fill_value=0).to_numpy()
         if space.dropped_members:  # outside the largest component
@@ -127,9 +132,8 @@ def common_space(
         points = scores.reindex(graph.members, fill_value=0).to_numpy()
         users = (graph.matrix @ (points * own[:, None])) / (graph.matrix @ own)[:, None]
         users = pd.DataFrame(users, graph.users, like.columns)
-        placed.append(Placed(replace(wave, graph=graph), points, own, users, np.ones(len(order))))
-    spreads = space.members.to_numpy()[:, order].std(axis=0)
-    return _scaled(placed, scores.index, spreads), notes
+        placed.append(Placed(replace(wave, graph=graph), points, own, users, spreads))
+    return placed, notes
 
 
 def _weighed_alike(graphs: list[Graph]) -> list[Graph]:
@@ -205,28 +209,3 @@ def _matching_axes(members: pd.DataFrame, like: pd.DataFrame, real_axes: int) ->
     order = np.arange(count)
     order[:real_axes] = linear_sum_assignment(np.abs(r[:real_axes, :real_axes]), maximize=True)[1]
     return order, np.where(r[np.arange(count), order] < 0, -1.0, 1.0)
-
-
-def _scaled(placed: list[Placed], shared: pd.Index, spreads: np.ndarray) -> list[Placed]:
-    """In units that give the members the spread of principal coordinates."""
-    means = sum(member_moments(wave)[0].loc[shared].to_numpy() for wave in placed) / 2
-    scale = spreads / np.std(means, axis=0).clip(1e-12)
-    return [replace(wave, scale=scale) for wave in placed]
-
-
-def member_moments(placed: Placed) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
-    """The mean and the variance of each member's followers, and how many of equal weight they amount to."""
-    members, axes = placed.wave.graph.members, placed.users.columns
-    sums, squares = np.zeros((2, len(axes), len(members)))
-    totals, squared_weights = np.zeros((2, len(members)))
-    for block, places in placed.followers():
-        totals += block.sum(axis=0)
-        squared_weights += block.power(2).sum(axis=0)
-        for axis, values in enumerate(places.T):
-            sums[axis] += np.bincount(block.indices, block.data * values, len(members))
-            squares[axis] += np.bincount(block.indices, block.data * values**2, len(members))
-    totals = np.where(totals > 0, totals, np.nan)
-    means = (sums / totals).T
-    variances = ((squares / totals).T - means**2).clip(0)
-    followers = pd.Series(totals**2 / squared_weights, members)
-    return pd.DataFrame(means, members, axes), pd.DataFrame(variances, members, axes), followers

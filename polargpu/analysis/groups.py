@@ -42,7 +42,7 @@ def issue_groups(bios: Any, *, sentiment: Any = None, issues: Mapping[str, Any] 
 def stars_for(bios: Any, sentiment: Any) -> np.ndarray:
     """A caller's scores in the order of the bios. A Series may score only some of them."""
     ids, scored = index_of(bios), index_of(sentiment)
-    if ids is not None and scored is not None and scored.isin(ids).all():
+    if ids is not None and scored is not None and len(scored) < len(ids) and -1 not in ids.get_indexer_for(scored):
         sentiment = looked_up(sentiment, ids, "sentiment", "bios")
     scores = pd.Series(row_for_row(sentiment, bios, "sentiment", "bios"))
     if len(scores) != len(bios) or not scores.dropna().isin(range(1, 6)).all():

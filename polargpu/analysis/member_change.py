@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from polargpu.analysis.change import with_tests
-from polargpu.analysis.common_space import Placed, member_moments
+from polargpu.analysis.common_space import Placed
 from polargpu.analysis.uncertainty import BORROWED_FOLLOWERS
 from polargpu.numerics.procrustes import procrustes
+from polargpu.numerics.ragged import tally
 from polargpu.numerics.significance import LEVEL, Z, benjamini_hochberg, two_sided
 
 _FEW_MEMBERS = 20
@@ -22,6 +23,7 @@ class Members:
     placed: Placed
     positions: pd.DataFrame
     variances: pd.DataFrame  # of the positions
+    scale: np.ndarray  # of each axis, from a mean of followers to a position
 
 
 def place_members(waves: list[Placed]) -> list[Members]:
@@ -29,7 +31,9 @@ def place_members(waves: list[Placed]) -> list[Members]:
 
     So a member's followers get the larger of two variances: their own, and that of both waves' together.
     """
-    moments = [member_moments(wave) for wave in waves]
+    moments = [_moments(wave) for wave in waves]
+    anchors = waves[0].wave.graph.members[waves[0].weights > 0]
+    scale = waves[0].spreads / (moments[0][0] + moments[1][0]).loc[anchors].std(ddof=0).clip(1e-12).to_numpy() * 2
     means, variances, counts = (pd.concat(parts).dropna() for parts in zip(*moments, strict=True))
     totals = counts.groupby(level=0).sum()
 
@@ -43,8 +47,22 @@ def place_members(waves: list[Placed]) -> list[Members]:
     for wave, (positions, own, followers) in zip(waves, moments, strict=True):
         ids = positions.dropna().index
         larger = np.maximum(own.loc[ids], together.loc[ids])
-        members.append(Members(wave, positions.loc[ids], larger.div(followers[ids], axis=0)))
+        members.append(Members(wave, positions.loc[ids] * scale, larger.div(followers[ids], axis=0) * scale**2, scale))
     return members
+
+
+def _moments(placed: Placed) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """The mean and the variance of each member's followers, and how many of equal weight they amount to."""
+    members, axes = placed.wave.graph.members, placed.users.columns
+
+    def sums(block: csr_array, places: np.ndarray) -> np.ndarray:
+        addends = [block.data, block.data**2, *(places * block.data), *(places**2 * block.data)]
+        return np.column_stack([tally(block.indices, values, len(members)) for values in addends])
+
+    totals, squared_weights, first, second = np.split(placed.sum_over_edges(sums), [1, 2, 2 + len(axes)], axis=1)
+    totals = np.where(totals > 0, totals, np.nan)
+    means = pd.DataFrame(first / totals, members, axes)
+    return means, (second / totals - means**2).clip(0), pd.Series((totals**2 / squared_weights).ravel(), members)
 
 
 def moves(before: Members, after: Members, real_axes: int) -> pd.DataFrame:
@@ -125,13 +143,15 @@ def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFra
 def _variances(members: Members, weights: pd.DataFrame) -> pd.DataFrame:
     """Of weighted sums of members' positions. Members share followers, so each user's pulls add up first."""
     graph = members.placed.wave.graph
-    positions = members.positions.reindex(graph.members, fill_value=0).to_numpy()
-    shares = weights.reindex(graph.members, fill_value=0).to_numpy() / graph.matrix.sum(axis=0).clip(1e-300)[:, None]
-    shares = csr_array(shares)
-    variances = np.zeros((weights.shape[1], positions.shape[1]))
-    for block, places in members.placed.followers():
-        for axis, offsets in enumerate((places - positions[block.indices]).T):
-            pulls = csr_array((block.data * offsets, block.indices, block.indptr), block.shape) @ shares
-            variances[:, axis] += pulls.power(2).sum(axis=0)
+    means = (members.positions / members.scale).reindex(graph.members, fill_value=0).to_numpy().T.copy()
+    totals = graph.matrix.sum(axis=0, dtype=np.float64).clip(1e-300)
+    shares = weights.reindex(graph.members, fill_value=0).to_numpy() / totals[:, None]
+
+    def squared_pulls(block: csr_array, places: np.ndarray) -> np.ndarray:
+        offsets = (places - means.take(block.indices, axis=1)) * block.data
+        pulls = (csr_array((values, block.indices, block.indptr), block.shape) @ shares for values in offsets)
+        return np.column_stack([(of_users**2).sum(axis=0) for of_users in pulls])
+
+    variances = members.placed.sum_over_edges(squared_pulls) * members.scale**2
     # For a party of a few little-followed members, their own guarded variances are the larger.
     return np.maximum((weights**2).T @ members.variances, variances)

@@ -14,6 +14,7 @@ from polargpu.numerics.significance import LEVEL, Z, holm, two_sided
 
 _TILTED_USERS = 20_000
 _TILTED_AXES = 3
+_LEAST_LEAD = 1.02  # no real distribution is exactly normal, and millions of users would show it
 
 
 def der_errors(table: pd.DataFrame, space: Space, normals: pd.DataFrame, cones: pd.Series, alpha: float) -> pd.Series:
@@ -51,7 +52,11 @@ def _axis_tilts(users: np.ndarray, masses: np.ndarray, stride: int) -> np.ndarra
 def with_verdicts(table: pd.DataFrame, errors: pd.Series, judged: Sequence[str], alpha: float) -> pd.DataFrame:
     """Adds the 95% interval, and above_normal and most_polarized for the directions that are `judged`."""
     eligible = table.index.isin(judged) & (table["sd"] > 0)
-    excess = (table["der_standardized"] - table["der_normal"]) * table["sd"] ** (1 - alpha) / errors.clip(1e-12)
+    excess = (
+        (table["der_standardized"] - _LEAST_LEAD * table["der_normal"])
+        * table["sd"] ** (1 - alpha)
+        / errors.clip(1e-12)
+    )
     above = holm(np.where(eligible, ndtr(-excess), np.nan)) <= LEVEL
     leads = np.zeros(len(table), dtype=bool)
     if eligible.sum() > 1:

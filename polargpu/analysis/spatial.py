@@ -15,8 +15,9 @@ from polargpu.numerics.procrustes import procrustes
 
 _TRIAL_USERS_PER_MEMBER = 40
 _LEAST_TRIAL_USERS = 10_000
-# Of the members' spread. The priors and the sample filter bend the space by about this, whatever its size.
-_MODEL_ERROR = 0.03
+# The priors and the sample filter bend the space by about these, however many users there are.
+_BEND = 0.025  # of the members' spread
+_STRETCH = 0.04  # of a member's distance from the centre
 
 
 @dataclass(frozen=True)
@@ -108,4 +109,5 @@ def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarr
     of_trial = stretch**2 * _along(trial.member_covariances, turn)
     ratios = strays**2 / np.maximum(of_trial - variances[present], of_trial / 4)
     factors = np.maximum(ratios.mean(axis=0), np.quantile(ratios, 0.95, axis=0) / chdtri(1, 0.05)).clip(1)
-    return factors * variances + _MODEL_ERROR**2 * positions.var(axis=0).mean()
+    squares = (positions - positions.mean(axis=0)) ** 2
+    return factors * variances + _BEND**2 * squares.mean() + _STRETCH**2 * squares

@@ -19,6 +19,7 @@ from polargpu.text.term_counts import TermCounts, count_terms
 from polargpu.text.tokens import tokenize
 
 MIN_USERS = 10
+_MARGIN = 0.1  # standard deviations; among millions of users, every common word is off the mean by a hair
 _SIGNS = ("negative", "neutral", "positive")
 
 
@@ -52,8 +53,8 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
     """The `top` terms by C-value, log2(words + 1) x (users - the mean users of the longer terms that hold it).
 
     With a `sentiment` from 1 to 5 for every bio, as many signed terms follow: "liberal" in negative bios
-    (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms. p sets a term's mean
-    against that of as many users with a bio, drawn at random, and is adjusted for the number of terms and axes.
+    (1, 2), neutral ones (3) and positive ones (4, 5) are then three terms. p is for a term's mean lying
+    over a tenth of a standard deviation from that of all users with a bio, adjusted for the number of tests.
     """
     stars = None if sentiment is None else stars_for(bios, sentiment)
     positions = row_for_row(positions, bios, "positions", "bios")
@@ -99,7 +100,7 @@ def rank_terms(counts: TermCounts, positions: np.ndarray, stars: np.ndarray | No
     axes, with_bio, sizes = points.shape[1], np.flatnonzero(counts.tokens.lengths > 0), table["users"].to_numpy()
     p = np.zeros((len(table), axes))
     if len(table):
-        tests = thread_map(lambda k: mean_p(positions[with_bio, k], None, sizes, moments[:, k]), range(axes))
+        tests = thread_map(lambda k: mean_p(positions[with_bio, k], None, sizes, moments[:, k], _MARGIN), range(axes))
         p, unsigned = np.column_stack(tests), (table["sentiment"] == "any").to_numpy()
         for family in (unsigned, ~unsigned):  # apart, so that scoring more bios leaves the unsigned terms alone
             p[family] = benjamini_hochberg(p[family])

@@ -33,7 +33,7 @@ def row_for_row(values: Any, owner: Any, name: str, owner_name: str) -> Any:
     values = as_pandas(values)
     if ids is None or given is None or given.equals(ids):
         return values
-    if len(missing := ids[~ids.isin(given)]):
+    if len(missing := ids[given.unique().get_indexer(ids) < 0]):
         raise InputError(
             f"{name} must have one value for each id in the index of {owner_name}, and lacks {missing[:1].tolist()}. "
             "Give both the same index, or pass an array to match them by position."
@@ -51,7 +51,7 @@ def looked_up(values: Any, ids: pd.Index, name: str, owner_name: str) -> Any:
     if not values.index.is_unique:
         repeated = values.index[values.index.duplicated()]
         raise InputError(f"The index of {name} repeats {repeated[:1].tolist()}. Keep one row for each id.")
-    if len(ids) and len(values) and not ids.isin(values.index).any():
+    if len(ids) and len(values) and values.index.get_indexer(ids).max() < 0:
         raise InputError(
             f"{name} shares no id with {owner_name}: its index has ids like {values.index[:1].tolist()}, and the "
             f"other like {ids[:1].tolist()}. Use the same ids, of the same type."

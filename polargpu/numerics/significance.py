@@ -65,11 +65,13 @@ def correlation_p(r: Any, n: Any) -> Any:
     return 2 * stdtr(n - 2, -np.abs(r) * np.sqrt((n - 2) / np.maximum(1 - r**2, 1e-300)))
 
 
-def mean_p(values: np.ndarray, weights: np.ndarray | None, sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
+def mean_p(
+    values: np.ndarray, weights: np.ndarray | None, sizes: np.ndarray, means: np.ndarray, margin: float = 0
+) -> np.ndarray:
     """Two-sided, for the means of groups of these sizes drawn from `values`, by `weights` if there are any.
 
     Positions have long tails, in which the normal law would be far too sure of a small group. This is the
-    saddlepoint approximation, in Barndorff-Nielsen's form.
+    saddlepoint approximation, in Barndorff-Nielsen's form. Only what lies past `margin` standard deviations counts.
     """
     centre = np.average(values, weights=weights)
     sd = np.sqrt(np.average((values - centre) ** 2, weights=weights))
@@ -78,7 +80,7 @@ def mean_p(values: np.ndarray, weights: np.ndarray | None, sizes: np.ndarray, me
         return p
     support, chances = _coarsened((values - centre) / sd, weights)
     for sign in (-1, 1):
-        scores = sign * (means - centre) / sd
+        scores = sign * (means - centre) / sd - margin
         logs = np.log(chances) + np.outer(_TILTS, sign * support)
         cumulants = logsumexp(logs, axis=1)
         tilted = np.exp(logs - cumulants[:, None])

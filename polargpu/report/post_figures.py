@@ -90,7 +90,7 @@ def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str) -> Figure:
         ]
         panels[1].legend(lines, list(map(short, gaps.columns[:4])), **outside)
         panels[1].axhline(0, color=GREY, linewidth=0.5)
-        panels[1].set_ylabel("Held-out gap between the parties (SD)")
+        panels[1].set_ylabel("Held-out party gap (SD)")
     locator = AutoDateLocator(minticks=2, maxticks=9)
     panels[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     panels[-1].set_xlabel(f"End of the window ({window})")
