@@ -83,6 +83,11 @@ def parties_shuffled(trial: Trial) -> Found:
     return trial.run(OF_POSTS, members=members.assign(party=person.map(party)))
 
 
+def weights_of_noise(trial: Trial) -> Found:
+    study = studies.weighted_noise(trial.rng, trial.rng.choice(list(studies.NOISY_WEIGHTS)), 3000, 200, 0.05)
+    return dict(claims(study.run(trial.folder), ("an axis",)))
+
+
 def one_division(trial: Trial) -> Found:
     return dict(claims(studies.blocks(trial.rng, 4000, 80, (0.7,)).run(trial.folder), ("a second axis",)))
 
@@ -207,6 +212,7 @@ PLACEBOS: dict[Change, tuple[str, ...]] = {
     bios_shuffled: _WITH_BIOS,
     members_shuffled: ("generated", "congress-2022", "followers-2019", "germany-2019"),
     parties_shuffled: _POSTS,
+    weights_of_noise: ("generated",),
     one_division: ("generated",),
     equal_divisions: ("generated",),
     users_halved: _GRAPHS,

@@ -86,6 +86,25 @@ def blocks(rng: np.random.Generator, users: int, members: int, strengths: tuple[
     return Data({"follows": pd.DataFrame({"source": source, "target": np.char.add("m", target.astype(str))})})
 
 
+NOISY_WEIGHTS = {
+    "by member": lambda rng, user, member: np.ceil(3 * member),
+    "by user": lambda rng, user, member: np.ceil(3 * user),
+    "Poisson": lambda rng, user, member: 1 + rng.poisson(2 * user * member),
+    "lognormal": lambda rng, user, member: user * member * rng.lognormal(0, 0.7, len(user)),
+    "Zipf": lambda rng, user, member: rng.zipf(2, len(user)),
+}
+
+
+def weighted_noise(rng: np.random.Generator, weights: str, users: int, members: int, density: float) -> Data:
+    """Users and members differ in their edges and their weights, and nobody prefers anybody."""
+    activity, popularity = rng.lognormal(0, 0.7, users), rng.lognormal(0, 0.8, members)
+    odds = density / (1 - density) * np.outer(activity, popularity)
+    source, target = np.nonzero(rng.random(odds.shape) < odds / (1 + odds))
+    weight = NOISY_WEIGHTS[weights](rng, activity[source], popularity[target])
+    edges = pd.DataFrame({"source": source, "target": np.char.add("m", target.astype(str)), "weight": weight})
+    return Data({"follows": edges})
+
+
 def shuffled(table: pd.DataFrame, columns: list[str], rng: np.random.Generator) -> pd.DataFrame:
     """These columns move together among the rows that have the first."""
     rows = np.flatnonzero(table[columns[0]].fillna("") != "")

@@ -17,7 +17,7 @@ from polargpu.errors import InputError
 from polargpu.findings.evidence import is_noise, real_axes
 from polargpu.io.ids import lookup
 from polargpu.io.profiles import party_key
-from polargpu.privacy import described_members, private_files
+from polargpu.privacy import UNNAMED, described_members, private_files
 from polargpu.report.exhibits import Groupings
 from polargpu.report.painter import Painter
 from polargpu.report.writer import write_report
@@ -44,7 +44,10 @@ def compare(
     members = _spelt_alike(pd.Index(runs[0].members["id"]), pd.Index(runs[1].members["id"]), exact)
     described = [described_members(run).set_axis(ids) for run, ids in zip(runs, members, strict=True)]
     positions = [table[axes_in(table)] for table in described]
-    require_shared_structure(*positions)
+    # Axes of noise would only blur the likeness.
+    require_shared_structure(
+        *(table[real_axes(run) or table.columns] for run, table in zip(runs, positions, strict=True))
+    )
 
     notes: list[str] = []
     alignment: dict[str, Any] = {"shared_users": int(users[0].isin(users[1]).sum())}
@@ -59,10 +62,7 @@ def compare(
             "holds raw differences. Run that study again."
         )
     moves = tables["moves"]
-    # An account is public if either wave lists it.
-    names = pd.concat(described).sort_values("is_public", ascending=False, kind="stable")
-    names = names.loc[~names.index.duplicated(), ["name", "affiliation", "is_public"]]
-    tables["moves"] = moves.join(names).reset_index()
+    tables["moves"] = moves.join(_names(described)).reset_index()
 
     record = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -88,6 +88,16 @@ def compare(
             with Painter() as painter:
                 write_report(store.Results(folder.out, record, tables), Groupings(), folder.draft, painter)
         return folder.publish(tables, record)
+
+
+def _names(described: list[pd.DataFrame]) -> pd.DataFrame:
+    """Of the shared members. An account that is private in one wave stays so, unless the other lists it."""
+    shared = described[0].index.intersection(described[1].index)
+    first, second = (table.loc[shared] for table in described)
+    listed = first.get("listed", False) | second.get("listed", False)
+    public = (first["is_public"] & second["is_public"]) | listed
+    names = first["name"].where(first["is_public"], second["name"]).where(public, UNNAMED)
+    return pd.DataFrame({"name": names, "affiliation": first["affiliation"], "is_public": public})
 
 
 def _require_comparable(runs: list[store.Results], out: Path) -> None:

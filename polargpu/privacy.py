@@ -11,6 +11,7 @@ from polargpu.io.ids import keys
 from polargpu.store import Results, table_file
 from polargpu.stored_sample import SAMPLE_FILE
 
+UNNAMED = "an unlisted account"
 _OF_MEMBERS = ("members", "contributions", "member_intervals", "components", "moves")
 _OF_AUTHORS = ("authors", "author_tags", "authors_over_time", "talk_and_vote")
 
@@ -29,7 +30,7 @@ def described_members(results: Results) -> pd.DataFrame:
         public = False
     members = members.assign(is_public=public, affiliation=members.get("affiliation", ""))
     names = members["name"].where(members["name"] != "", members["id"]) if "name" in members else members["id"]
-    return members.assign(name=names.where(members["is_public"], "an unlisted account"))
+    return members.assign(name=names.where(members["is_public"], UNNAMED))
 
 
 def private_files(tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -38,4 +39,6 @@ def private_files(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     for main, related in (("members", _OF_MEMBERS), ("moves", _OF_MEMBERS), ("authors", _OF_AUTHORS)):
         if main in tables and not tables[main]["is_public"].all():
             files += [table_file(name) for name in related if name in tables]
-    return files
+    if len(tables.get("components", ())) > 1:  # it names an account of each, and only the first is vouched for
+        files.append(table_file("components"))
+    return list(dict.fromkeys(files))

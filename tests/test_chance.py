@@ -33,13 +33,13 @@ def test_shuffles_are_uniform_among_the_graphs_with_those_degrees():
 
 
 @pytest.mark.parametrize("shape", [(301, 25), (70_000, 20), (40, 70_000)])
-def test_shuffles_keep_degrees_and_each_rows_weights(shape):
+def test_shuffles_keep_degrees_and_each_members_weights(shape):
     rng = np.random.default_rng(0)
     matrix = sparse.random_array(shape, density=0.15, format="csr", rng=rng)
     shuffled = next(same_degrees(matrix, rng))
     assert shuffled.has_canonical_format
     np.testing.assert_array_equal(shuffled.astype(bool).sum(axis=0), matrix.astype(bool).sum(axis=0))
-    np.testing.assert_allclose(shuffled.sum(axis=1), matrix.sum(axis=1))
+    np.testing.assert_allclose(shuffled.sum(axis=0), matrix.sum(axis=0))
     assert (shuffled.astype(bool) * matrix.astype(bool)).nnz < 0.4 * matrix.nnz
 
 
@@ -66,6 +66,24 @@ def test_only_planted_axes_are_beyond_chance(sampled, weighted, monkeypatch):
         table = polargpu.chance(edges, polargpu.embed(edges))
         assert table["beyond_chance"].tolist() == [axis < axes for axis in range(3)]
         assert (table["users"].iloc[0] < 2000) == sampled
+
+
+@pytest.mark.parametrize("weights", studies.NOISY_WEIGHTS)
+@pytest.mark.parametrize("dense", [False, True])
+def test_weights_that_tie_no_user_to_a_member_make_no_axis(weights, dense):
+    rng = np.random.default_rng(0)
+    found = 0
+    for _ in range(3):
+        edges = studies.weighted_noise(rng, weights, *((200, 20, 0.95) if dense else (3000, 200, 0.05))).follows
+        found += polargpu.chance(edges, polargpu.embed(edges))["beyond_chance"].any()
+    assert not found
+
+
+def test_structure_in_the_counts_of_a_full_table_is_beyond_chance():
+    rng = np.random.default_rng(0)
+    means = np.outer(rng.lognormal(1, 0.5, 200), rng.lognormal(1, 1, 20))
+    counts = rng.poisson(means * np.where(np.arange(200)[:, None] % 2 == np.arange(20) % 2, 1.3, 0.7))
+    assert polargpu.chance(counts, polargpu.embed(counts))["beyond_chance"].tolist() == [True, False, False]
 
 
 def test_a_wide_graph_and_one_that_cannot_be_shuffled():

@@ -402,3 +402,11 @@ def test_shuffled_parties_leave_no_gap_in_tweets_2020(shared, tmp_path):
     assert not any(placebo.parties_shuffled(placebo.Trial(data, np.random.default_rng(0), tmp_path)).values())
     gaps = polargpu.load(tmp_path / "out").gaps_over_time.query("window == '1d' and chamber == 'all'")
     assert abs(gaps["standardized_gap"].mean()) < 0.2
+
+
+def test_a_blank_benchmark_leaves_nothing_to_validate(posted):
+    members = read_text_table(posted.parent / "members.csv")
+    members.assign(planted_dim1="").to_csv(posted.parent / "members.csv", index=False)
+    results = polargpu.run(posted, out=posted.parent / "out", device="cpu")
+    assert "Validation" not in polargpu.summary(results)
+    assert (results.record["notes"], (results.folder / "report.html").exists()) == ([], True)

@@ -104,3 +104,20 @@ def test_private_files_are_ignored_in_a_folder_that_had_other_lists(study, earli
         (out / "tables/.gitignore").write_text("mine")
     polargpu.run(study, out=out, device="cpu", report=False)
     assert not re.search(rb"indptr\.npy|PAR1", published(out))
+
+
+def test_an_account_that_is_private_in_one_wave_stays_so_in_the_comparison(study, clean):
+    study.write_text('[follows]\npath = "follows.csv"\n')
+    append(study.parent / "follows.csv", "".join(f"{fan},aunt_private\n" for fan in clean.users["id"][:40]))
+    later = polargpu.run(study, out=study.parent / "later", device="cpu", report=False)
+    append(study.parent / "follows.csv", "aunt_private,member_000001\n")
+    change = polargpu.compare(run(study), later, out=study.parent / "change")
+    assert "aunt_private" in set(change.moves["id"])
+    assert b"aunt_private" not in published(change.folder)
+
+
+def test_an_account_of_a_dropped_component_is_not_published(study):
+    append(study.parent / "follows.csv", "".join(f"7,aunt_private{k}\n" for k in range(3)))
+    results = run(study)
+    assert "aunt_private0" in set(results.components["first_member"])
+    assert b"aunt_private" not in published(results.folder)

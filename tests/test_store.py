@@ -87,7 +87,9 @@ def test_damaged_or_newer_results_are_named(tmp_path):
 def test_results_of_every_released_format_open_whole(folder, tmp_path):
     """These folders hold a tiny generated study as each release stored it. They are never written again."""
     results = polargpu.load(folder)
-    assert len(results.tables) == len(list((folder / "tables").iterdir()))
+    assert set(results.tables) == {path.stem for path in (folder / "tables").iterdir()} - {"sample"}
+    space = polargpu.stored_space(results)
+    assert space.cos2().shape == (20, len(polargpu.diagnose(space)))
     assert (len(results.users), len(results.members), len(results.authors)) == (300, 20, 20)
     assert "party" in polargpu.summary(results)
     assert not polargpu.compare(folder, folder, out=tmp_path, report=False).moves["moved"].any()

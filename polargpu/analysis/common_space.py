@@ -21,6 +21,7 @@ from polargpu.backend import Backend, thread_stream
 from polargpu.errors import InputError
 from polargpu.io.graph import Graph
 from polargpu.numerics.scratch import row_spans
+from polargpu.numerics.significance import LEVEL
 
 _BY_CHANCE = 4  # standard errors, within which the waves' activity or a member's popularity count as equal
 _SPAN = 1 << 17  # edges at a time
@@ -68,7 +69,7 @@ class Placed:
 def require_shared_structure(before: pd.DataFrame, after: pd.DataFrame) -> None:
     """The two runs' own positions of the members they share must have something in common."""
     shared = before.index.intersection(after.index)
-    if len(shared) < (least := 2 * before.shape[1] + 2):
+    if len(shared) < (least := 2 * max(before.shape[1], after.shape[1]) + 2):
         raise InputError(
             f"The waves share {len(shared)} members, and comparing them needs {least}. One has ids like "
             f"{before.index[0]!r} and the other like {after.index[0]!r}."
@@ -77,12 +78,12 @@ def require_shared_structure(before: pd.DataFrame, after: pd.DataFrame) -> None:
     first, second = (np.linalg.qr(_centred(run.loc[shared].rank().to_numpy()))[0] for run in (before, after))
     rng = np.random.default_rng(0)
     overlaps = np.array([first.T @ second, *(first.T @ rng.permutation(second) for _ in range(_SHUFFLES))])
-    strengths = (overlaps**2).sum(axis=(1, 2))
-    best = np.linalg.norm(overlaps[0], 2)
-    if best < 0.5 or np.mean(strengths >= strengths[0]) > 0.01:
+    best = np.linalg.norm(overlaps, 2, axis=(1, 2))  # canonical correlations
+    if best[0] < 0.5 or np.mean(best >= best[0]) > LEVEL:
         raise InputError(
-            f"The waves share the ids of {len(shared):,} members but no structure: at best their positions "
-            f"correlate {best:.2f}. Check that an id means the same account in both."
+            f"The waves share the ids of {len(shared):,} members but no structure that can be told from chance: at "
+            f"best their positions correlate {best[0]:.2f}, and with the ids shuffled they reach "
+            f"{np.quantile(best, 1 - LEVEL):.2f}. Check that an id means the same account in both."
         )
 
 

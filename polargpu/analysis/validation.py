@@ -38,4 +38,4 @@ def validate(scores: pd.DataFrame, outside: pd.Series, *, groups: pd.DataFrame |
             if (n := pairs.shape[1]) >= _LEAST_ROWS and np.ptp(pairs, axis=1).all():
                 r = np.asarray(np.corrcoef(pairs))[0, 1]
                 rows.append((score, outside.name, group, n, r, 1 - (1 - r**2) * (n - 1) / (n - 2), correlation_p(r, n)))
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"n": int, "r": float, "adjusted_r2": float, "p": float})

@@ -29,7 +29,7 @@ def post_findings(results: Results) -> list[str]:
 
 def _leading_tags(results: Results, mark: str, noun: str) -> list[str]:
     tags, parties = results.hashtags.query("partisan").set_index("tag"), list(results.record["posts"]["parties"])
-    lines = [f"{len(tags):,} of the {noun} are each clearly tied to a party."]
+    lines = [f"The parties' {noun} clearly differ. Those that are each clearly tied to a party: {len(tags):,}."]
     for party in parties:
         if len(parties) > 2:
             scores = towards = tags[f"score_{party}"][tags[f"p_{party}"] <= TAG_DISCOVERY_RATE]

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from polargpu.numerics.weight_model import WeightModel
+
 # A round of trades leaves about half of any structure.
 _FIRST_ROUNDS = 16
 _ROUNDS_BETWEEN = 4
@@ -17,17 +19,15 @@ _RANDOM_BITS = 16  # at least, in the keys that deal the entries out
 
 
 def same_degrees(matrix: csr_array, rng: np.random.Generator) -> Iterator[csr_array]:
-    """Shuffled copies, without end. Weights stay with their rows."""
-    trades, degrees = _Trades(matrix, rng), np.diff(matrix.indptr)
-    rounds, data = _FIRST_ROUNDS, matrix.data
+    """Shuffled copies, without end. Weights stay with their columns."""
+    trades, rounds = _Trades(matrix, rng), _FIRST_ROUNDS
+    weights = WeightModel(matrix) if matrix.data.min() < matrix.data.max() else None
     while True:
         for _ in range(rounds):
             trades.trade()
         rounds = _ROUNDS_BETWEEN
-        if data.min() < data.max():
-            rows = np.repeat(np.arange(len(degrees)), degrees)
-            data = data[np.argsort(rows + rng.random(len(rows)) / 2)]
-        yield csr_array((data, trades.columns_by_row(), matrix.indptr), matrix.shape)
+        shuffled = csr_array((matrix.data, trades.columns_by_row(), matrix.indptr), matrix.shape)
+        yield weights.dealt_to(shuffled, rng) if weights else shuffled
 
 
 class _Trades:
