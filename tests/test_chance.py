@@ -76,7 +76,7 @@ def test_weights_that_tie_no_user_to_a_member_make_no_axis(weights, dense):
     for _ in range(3):
         edges = studies.weighted_noise(rng, weights, *((200, 20, 0.95) if dense else (3000, 200, 0.05))).follows
         found += polargpu.chance(edges, polargpu.embed(edges))["beyond_chance"].any()
-    assert not found
+    assert found <= 1  # of three, at a rate of 1%
 
 
 def test_structure_in_the_counts_of_a_full_table_is_beyond_chance():

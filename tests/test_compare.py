@@ -68,9 +68,9 @@ def test_turnover_is_told_from_movement(study, clean, tmp_path):
 
 
 def test_intervals_of_halves_hold_no_change(study, tmp_path):
-    covered = change_coverage(studies.read(study), 12, tmp_path)
+    covered = change_coverage(studies.read(study), 40, tmp_path)
     assert len(covered) == 4
-    assert all(share >= 0.88 for share in covered.values()), covered  # under 95%: few splits
+    assert all(share >= 0.9 for share in covered.values()), covered  # under 95%: few splits
 
 
 def test_settings_of_the_space_do_not_change_a_comparison(study, clean, tmp_path):

@@ -94,5 +94,5 @@ def test_congress_2022(shared):
 
 
 def test_intervals_cover_the_planted_positions():
-    covered = likelihood_coverage(users=3000, members=60, studies=4)
+    covered = likelihood_coverage(users=3000, members=60, studies=10)
     assert all(0.92 <= share <= 0.99 for share in covered.values()), covered

@@ -109,5 +109,6 @@ def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarr
     of_trial = stretch**2 * _along(trial.member_covariances, turn)
     ratios = strays**2 / np.maximum(of_trial - variances[present], of_trial / 4)
     factors = np.maximum(ratios.mean(axis=0), np.quantile(ratios, 0.95, axis=0) / chdtri(1, 0.05)).clip(1)
+    factors *= 1 + np.sqrt(2 / len(present))  # their own standard error
     squares = (positions - positions.mean(axis=0)) ** 2
     return factors * variances + _BEND**2 * squares.mean() + _STRETCH**2 * squares
