@@ -107,8 +107,9 @@ def _require_comparable(runs: list[store.Results], out: Path) -> None:
                 f"{runs[0].folder} and {runs[1].folder} differ in {key} of [{table}]: "
                 f"{' and '.join(map(repr, sorted(values)))}. Run both with the same."
             )
-    for run in filter(is_noise, runs):
-        raise InputError(f"{run.folder} has no structure to compare: none of its axes is stronger than chance.")
+    for run in runs:
+        if is_noise(run):
+            raise InputError(f"{run.folder} has no structure to compare: none of its axes is stronger than chance.")
     if (out / "tables/users.parquet").exists() or (out / "tables/hashtags.csv").exists():
         raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
 

@@ -77,11 +77,7 @@ def study_posts(job: Job, usage: Usage) -> Tables:
         lean = authors["lean"].to_numpy() if "lean" in authors else np.full(len(authors), np.nan)
         gaps = party_gaps(usage, np.arange(len(lean)), lean, np.zeros(len(lean), dtype=int))
         tables["party_gaps"] = gaps.reset_index(drop=True)
-        positive = [party for party in usage.parties if party_key(party) == party_key(study.parties.positive)]
-        journal.facts["posts"] |= {
-            "p": scores.p,
-            "positive": [*positive, usage.parties[-1]][0],
-        }
+        journal.facts["posts"] |= {"p": scores.p, "positive": _positive_party(usage, study.parties.positive)}
     if options.windows:
         with optional("over time"):
             timeline = scores_over_time(scores, windows=options.windows, top=options.top)
@@ -104,6 +100,12 @@ def study_posts(job: Job, usage: Usage) -> Tables:
     with optional("talk and vote"):
         tables["talk_and_vote"] = talk_and_vote(scores).reset_index()
     return tables | {"authors": authors.reset_index()}
+
+
+def _positive_party(usage: Usage, wanted: str) -> str:
+    """The one that signed scores point to. Of more than two, it is dim1's if that is among them."""
+    named = [party for party in usage.parties if party_key(party) == party_key(wanted)]
+    return named[0] if named and len(usage.parties) > 2 else usage.parties[-1]
 
 
 def against_network(authors: pd.DataFrame, listed: pd.DataFrame, placed: pd.DataFrame) -> pd.DataFrame:
