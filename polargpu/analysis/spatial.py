@@ -15,6 +15,7 @@ from polargpu.numerics.procrustes import procrustes
 
 _TRIAL_USERS_PER_MEMBER = 40
 _LEAST_TRIAL_USERS = 10_000
+_TRIAL_TOLERANCE = 0.02  # nats a member, where straying gains about 2
 # The priors and the sample filter bend the space by about these, however many users there are.
 _BEND = 0.025  # of the members' spread
 _STRETCH = 0.04  # of a member's distance from the centre
@@ -98,7 +99,7 @@ def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarr
     size = min(users // 2, max(_LEAST_TRIAL_USERS, _TRIAL_USERS_PER_MEMBER * members))
     part = matrix[np.sort(np.random.default_rng(0).choice(users, size, replace=False))]
     present = np.unique(part.indices)
-    trial = likelihood.fit_likelihood(part[:, present], fit.members[present, 1:], backend)
+    trial = likelihood.fit_likelihood(part[:, present], fit.members[present, 1:], backend, _TRIAL_TOLERANCE)
 
     variances = _along(fit.member_covariances, rotation)
     turn, stretch, shift = procrustes(

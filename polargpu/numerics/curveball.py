@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from polargpu.numerics.weight_model import WeightModel
 
 # A round of trades leaves about half of any structure.
-_FIRST_ROUNDS = 16
-_ROUNDS_BETWEEN = 4
+_FIRST_ROUNDS = 14
+_ROUNDS_BETWEEN = 3
 _RANDOM_BITS = 16  # at least, in the keys that deal the entries out
 
 

@@ -140,7 +140,7 @@ def _starting_rows(matrix: csr_array, others: np.ndarray) -> np.ndarray:
     return rows
 
 
-def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend) -> Fit:
+def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend, tolerance: float = _TOLERANCE) -> Fit:
     """`positions` are the members' starting places."""
     whole = RowBlocks(matrix, backend, binary=True)
     shares = whole.transpose_times(np.ones(matrix.shape[0])) / matrix.shape[0]
@@ -152,13 +152,13 @@ def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend) -
     with one_blas_thread():
         for stride in strides:
             blocks = RowBlocks(matrix[::stride], backend, binary=True) if stride > 1 else whole
-            users, members, hessians, objective, passes = _search(blocks, members, stride, history)
+            users, members, hessians, objective, passes = _search(blocks, members, stride, history, tolerance)
     users, covariances = place(blocks, members, USER_PRIOR, users)
     return Fit(users, members, covariances, np.linalg.inv(hessians)[:, 1:, 1:], objective, passes)
 
 
 def _search(
-    blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]]
+    blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]], tolerance: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
     """L-BFGS, scaled by each member's own Hessian. `history` carries the curvature to the next sample."""
     users, passes = _starting_rows(blocks.host, members), 0
@@ -176,7 +176,7 @@ def _search(
     while passes < MAX_PASSES:
         step = -_inverse_hessian_times(gradient, hessians, history)
         gain = -np.vdot(gradient, step)
-        if gain < _TOLERANCE * len(members) * weight**2:
+        if gain < tolerance * len(members) * weight**2:
             return users, members, hessians, value, passes
         step *= min(1, 2 / np.abs(step).max())
         # The users' last steps are allowed for only to second order, so tiny rises are rounding.

@@ -11,8 +11,8 @@ from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtr
 LEVEL = 0.01
 Z = float(ndtri(0.975))  # standard errors to each end of a 95% interval
 _DRAWS = (6, 16, 60)  # each batch is drawn only while some answer is in doubt
-_TILTS = np.sinh(np.linspace(0, 9, 240)[1:]) / 300  # in units of one over the standard deviation
-_SUPPORT = 2000
+_TILTS = np.sinh(np.linspace(0, 9, 120)[1:]) / 300  # in units of one over the standard deviation
+_SUPPORT = 600
 
 
 def two_sided(z: np.ndarray) -> np.ndarray:
