@@ -1,7 +1,7 @@
 """How often findings appear where there are none, and where they are planted: python -m benchmarks.placebo
 
 Each trial changes a study at random, runs it, and notes for each kind of claim whether any is printed, flagged or
-plotted. The exit code is 1 if some kind is false in more than 5% of its trials.
+plotted. The exit code is 1 if some kind is false in more than 5% of its trials, or clearly more on one study.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 import polargpu
 from benchmarks import placebo_studies as studies
@@ -278,7 +279,9 @@ def main() -> int:
     if options.out:
         lines = ",\n".join(map(json.dumps, rows))
         options.out.write_text(f'{{"code": "{code_hash()[:12]}", "rows": [\n{lines}\n]}}\n')
-    return int((table["rate"][table["group"] == "False claims"] > STATED_RATE).any())
+    false = pd.DataFrame([row for row in rows if row["group"] == "False claims"], columns=["found", "trials"])
+    on_one_study = binom.sf(false["found"] - 1, false["trials"], STATED_RATE) < 0.02
+    return int(on_one_study.any() or (table["rate"][table["group"] == "False claims"] > STATED_RATE).any())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import ortho_group
 
 import polargpu
+from benchmarks import placebo
 from benchmarks import placebo_studies as studies
 from benchmarks.coverage import change_coverage
 from polargpu import InputError
@@ -170,16 +171,18 @@ def test_runs_without_edges_get_differences_and_no_verdict(tmp_path):
 
 
 def test_halves_of_congress_show_no_change_and_swapped_members_are_found(shared, tmp_path):
-    from benchmarks import placebo
-
     trial = placebo.Trial(studies.read(shared / "congress-2022/study.toml"), np.random.default_rng(0), tmp_path)
     assert not any(placebo.users_halved(trial).values())
     assert placebo.members_swapped(trial) == {"members moved": 1, "false among the movers": 0}
 
 
 def test_france_against_its_own_survivors_shows_no_move(shared, tmp_path):
-    from benchmarks import placebo
-
     trial = placebo.Trial(studies.read(shared / "france/study2015.toml"), np.random.default_rng(0), tmp_path)
     edges, later = trial.data.follows, read_text_table(shared / "france/members2019.csv")["id"]
     assert trial.compare(edges, edges[edges["target"].isin(later)]).moves["distance"].max() < 1e-9
+
+
+def test_party_intervals_hold_on_a_thin_graph_whose_rare_members_come_and_go(shared, tmp_path):
+    trial = placebo.Trial(studies.read(shared / "followers-2019/study.toml"), np.random.default_rng(0), tmp_path)
+    changes = pd.concat([trial.compare(*trial.halves()).party_changes for _ in range(15)]).query("party != 'I'")
+    assert ((changes["change"] / changes["se"]) ** 2).groupby(changes["part"]).mean().max() < 1.5

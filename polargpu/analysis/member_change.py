@@ -23,6 +23,7 @@ class Members:
     placed: Placed
     positions: pd.DataFrame
     variances: pd.DataFrame  # of the positions
+    followers: pd.Series  # as many of equal weight
     scale: np.ndarray  # of each axis, from a mean of followers to a position
 
 
@@ -47,7 +48,11 @@ def place_members(waves: list[Placed]) -> list[Members]:
     for wave, (positions, own, followers) in zip(waves, moments, strict=True):
         ids = positions.dropna().index
         larger = np.maximum(own.loc[ids], together.loc[ids])
-        members.append(Members(wave, positions.loc[ids] * scale, larger.div(followers[ids], axis=0) * scale**2, scale))
+        members.append(
+            Members(
+                wave, positions.loc[ids] * scale, larger.div(followers[ids], axis=0) * scale**2, followers[ids], scale
+            )
+        )
     return members
 
 
@@ -122,7 +127,11 @@ def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFra
 
     weights = [pd.DataFrame(own, wave.positions.index).fillna(0) for own, wave in zip(shares, waves, strict=True)]
     changes = weights[1].T @ after.positions - weights[0].T @ before.positions
-    variances = _variances(before, weights[0]) + _variances(after, weights[1])
+    first, second = _variances(before, after, weights[0]), _variances(after, before, weights[1])
+    # A few users who follow everyone make much of this, and the smaller wave may lack them.
+    users = [len(wave.placed.users) for wave in waves]
+    per_user = (first * users[0] ** 2 + second * users[1] ** 2) / sum(users)
+    variances = np.maximum(first + second, per_user / users[0] + per_user / users[1])
     # Who happens to leave or arrive is chance too.
     reweighting = (weights[1].sub(weights[0], fill_value=0) ** 2).sum()
     typical = pd.concat([(part - part.mean()) ** 2 for _, positions in described.values() for part in positions]).mean()
@@ -140,10 +149,15 @@ def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFra
     return with_tests(table, table["axis"].isin(axes[:real_axes]))
 
 
-def _variances(members: Members, weights: pd.DataFrame) -> pd.DataFrame:
+def _variances(members: Members, other: Members, weights: pd.DataFrame) -> pd.DataFrame:
     """Of weighted sums of members' positions. Members share followers, so each user's pulls add up first."""
     graph = members.placed.wave.graph
-    means = (members.positions / members.scale).reindex(graph.members, fill_value=0).to_numpy().T.copy()
+    # Around their own mean, a member's one or two followers would show no error at all.
+    party = members.placed.wave.party[members.positions.index]
+    elsewhere = other.positions.reindex(party.index).fillna(members.positions.groupby(party).transform("mean"))
+    few = (BORROWED_FOLLOWERS / (BORROWED_FOLLOWERS + members.followers - 1)).to_numpy()[:, None]
+    centres = few * elsewhere + (1 - few) * members.positions
+    means = (centres / members.scale).reindex(graph.members, fill_value=0).to_numpy().T.copy()
     totals = graph.matrix.sum(axis=0, dtype=np.float64).clip(1e-300)
     shares = weights.reindex(graph.members, fill_value=0).to_numpy() / totals[:, None]
 
