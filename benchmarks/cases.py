@@ -16,7 +16,7 @@ import polargpu
 from benchmarks import peers
 from benchmarks.measure import worst_degrees
 from benchmarks.workload import Workload
-from polargpu.backend import choose
+from polargpu.runtime.device import choose
 from polargpu.synthetic import PAPER_USERS
 
 Side = Callable[[Workload], Callable[[], Any]]
@@ -78,9 +78,10 @@ def ca(title: str, dimensions: int, **options: Any) -> Case:
 
 
 def eccentricity(work: Workload) -> Callable[[], Any]:
-    from polargpu.analysis.eccentricity import eccentricity_of_rows
+    from polargpu.analysis.groups import LabelRows
 
-    call = partial(eccentricity_of_rows, work.positions, work.labels, "standard", work.bin_floor, 1, choose("cpu"))
+    floors = {"min_bin_users": work.bin_floor, "min_label_users": 1}
+    call = partial(polargpu.eccentricity, work.positions, LabelRows(work.labels), **floors, device="cpu")
     return lambda: call().table.set_index("label")["eccentricity"].reindex(work.labels).to_numpy()
 
 
@@ -91,13 +92,13 @@ def terms(work: Workload) -> Callable[[], Any]:
 
 
 def with_ctranslate2(work: Workload) -> Callable[[], Any]:
-    from polargpu.text.sentiment import DEFAULT_MODEL
+    from polargpu.models.sentiment import DEFAULT_MODEL
 
     return partial(peers.sentiment_ctranslate2, work.bios[:SENTIMENT_BIOS], DEFAULT_MODEL, work.converted_model)
 
 
 def with_pipeline(work: Workload) -> Callable[[], Any]:
-    from polargpu.text.sentiment import DEFAULT_MODEL
+    from polargpu.models.sentiment import DEFAULT_MODEL
 
     return partial(peers.sentiment_pipeline, work.bios[:SENTIMENT_BIOS], DEFAULT_MODEL)
 
@@ -118,7 +119,7 @@ def sliding(work: Workload, extras: bool = False) -> Callable[[], Any]:
     study = work.study.with_name("posts.toml")
     tables = '[posts]\npath = "posts.csv"\n[members]\npath = "members.csv"\n'
     settings = '[hashtags]\nstatistic = "purpletag"\nwindows = [30]\n'
-    study.write_text(tables + settings + "bootstrap = 0\nclassifiers = []\nwordfish = false\n" * (not extras))
+    study.write_text(tables + settings + ("" if extras else "bootstrap = 0\nclassifiers = []\nwordfish = false\n"))
 
     def call() -> np.ndarray:
         authors = polargpu.run(study, out=work.fresh("results"), device="cpu").authors_over_time
@@ -145,7 +146,7 @@ def with_autograd(work: Workload) -> Callable[[], Any]:
 
 def embed_files(work: Workload, memory_gb: float | None = None) -> Callable[[], Any]:
     study = work.study.with_name("edges.toml")
-    study.write_text(f"memory_gb = {memory_gb}\n" * bool(memory_gb) + '[follows]\npath = "follows.csv"\n')
+    study.write_text((f"memory_gb = {memory_gb}\n" if memory_gb else "") + '[follows]\npath = "follows.csv"\n')
     return lambda: polargpu.run(study, out=work.fresh("results"), device="cpu", report=False)
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from polargpu.findings import findings
-from polargpu.report.exhibits import Groupings
-from polargpu.report.writer import exhibit_makers
-from polargpu.store import Results
+from polargpu.report.summary import findings
+from polargpu.results.store import Results
+from polargpu.sections.registry import SECTIONS
+from polargpu.sections.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ def claims(results: Results, kinds: tuple[str, ...]) -> dict[str, bool]:
     text = "\n".join(f"{heading}: {line}" for heading, lines in findings(results).items() for line in lines)
     # Whether a figure is made does not depend on who is in each group, which only the run itself knew.
     some = np.arange(20)
-    groupings = Groupings(defaultdict(lambda: (some, some)), defaultdict(lambda: some))
-    makers = {make.__name__: make for _, make in exhibit_makers(results, groupings)}
+    scene = Scene(results, defaultdict(lambda: some))
+    makers = {make.__name__: make for section in SECTIONS if section.speaks_of(results) for make in section.exhibits}
     return {
         name: bool(
             re.search(KINDS[name].printed, text)
             or KINDS[name].flagged(results)
-            or any(makers[figure]() for figure in KINDS[name].plotted if figure in makers)
+            or any(makers[figure](scene) for figure in KINDS[name].plotted if figure in makers)
         )
         for name in kinds
     }

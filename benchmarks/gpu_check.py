@@ -18,7 +18,8 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.measure import ROOT, code_hash
-from polargpu import backend
+from polargpu.runtime import device as backend
+from polargpu.runtime.threads import cores
 
 # The most seconds that each may take. Together they stay under eight minutes.
 STEPS = {
@@ -75,7 +76,7 @@ def main() -> int:
 
     record = {
         "gpu": backend.gpu_name(),
-        "cores": backend.cores(),
+        "cores": cores(),
         "code": code_hash(),
         "date": datetime.now(UTC).date().isoformat(),
         "users": options.users,

@@ -64,7 +64,7 @@ def sentiment(texts: list[str], name: str) -> np.ndarray:
     import torch
     import transformers
 
-    from polargpu.text.classifier import PLANLESS_ATTENTION
+    from polargpu.models.classifier import PLANLESS_ATTENTION
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float16).cuda()

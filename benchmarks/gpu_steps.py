@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import polargpu
 from benchmarks import gpu_peers, peers
 from benchmarks.measure import best_time, time_process, worst_degrees
 from benchmarks.workload import Workload
-from polargpu.analysis.eccentricity import eccentricity_of_rows
-from polargpu.backend import choose
+from polargpu.analysis.groups import LabelRows
+from polargpu.numerics import logistic
 from polargpu.numerics.der import der_index
+from polargpu.runtime.device import choose
 from polargpu.text.tokens import tokenize
 
 Rows = Iterator[dict[str, Any]]
@@ -33,39 +35,46 @@ def agreement(work: Workload) -> Rows:
         try:
             pd.testing.assert_frame_equal(gpu.tables[name], expected, rtol=1e-6, atol=1e-6)
         except AssertionError:
-            row["passed"] = False
-        yield row
-    yield {"stages": gpu.record["stages"], "versions": gpu.record["versions"]}
+            yield row | {"passed": False}
+        else:
+            yield row | {"passed": True}
+    used = any(stage["device"] == "cuda" for stage in gpu.record["stages"])
+    yield {"stages": gpu.record["stages"], "versions": gpu.record["versions"], "passed": used}
+    yield from logistic_fit(work)
 
 
-def beside(row: dict[str, Any], peer: str, recipe: Callable[[], Any], error: Callable[[Any], float]) -> dict[str, Any]:
-    """A peer that fails costs only its own row."""
+def beside(
+    row: dict[str, Any], peer: str, recipe: Callable[[], Any], error: Callable[[Any], float], limit: float
+) -> dict[str, Any]:
+    """The row passes if the two answers differ by under `limit`. A peer that fails costs only its own row."""
     try:
         seconds, result = best_time(recipe, 2)
     except Exception:
         traceback.print_exc()
         return row | {"peer": peer, "passed": False}
-    return row | {"peer": peer, "peer_seconds": seconds, "ratio": seconds / row["seconds"], "peer_error": error(result)}
+    compared = {"peer": peer, "peer_seconds": seconds, "ratio": seconds / row["seconds"], "peer_error": error(result)}
+    return row | compared | {"passed": compared["peer_error"] < limit}
 
 
 def stages(work: Workload) -> Rows:
     """Warm, host transfers included. Errors are degrees for CA, and relative differences elsewhere."""
     matrix, positions, projections, labels = work.matrix, work.positions, work.projections, work.labels
+    reference = peers.ca(matrix, 3)[0]  # SciPy's, on the host
     for solver in ("gram", "randomized"):
-        seconds, space = best_time(partial(polargpu.embed, matrix, solver=solver, device="cuda"))
-        row = {"stage": f"CA, {solver}", "seconds": seconds, "error": worst_degrees(space.users, positions)}
+        seconds, space = best_time(partial(polargpu.embed, matrix, solver=solver, regularization=0, device="cuda"))
+        row = {"stage": f"CA, {solver}", "seconds": seconds, "error": worst_degrees(space.users, reference)}
         yield row | {"passed": row["error"] < 0.01}
 
     def degrees(result: tuple[np.ndarray, np.ndarray]) -> float:
-        return worst_degrees(result[0], positions)
+        return worst_degrees(result[0], reference)
 
-    yield beside(row, "cupyx svds", partial(gpu_peers.ca_svds, matrix), degrees)
+    yield beside(row, "cupyx svds", partial(gpu_peers.ca_svds, matrix), degrees, 0.01)
     for iterations in (4, 8, 16, 32):
         recipe = partial(gpu_peers.ca_lowrank, matrix, iterations)
-        tried = beside(row, f"torch.svd_lowrank, {iterations} iterations", recipe, degrees)
-        if tried.get("peer_error", 0) < 0.01:
+        tried = beside(row, f"torch.svd_lowrank, {iterations} iterations", recipe, degrees, 0.01)
+        if tried["passed"] or "peer_error" not in tried:
             break
-    yield tried
+    yield tried | {"passed": "peer_error" in tried}  # it is no fault of ours if this peer stays rough
 
     seconds, indices = best_time(lambda: polargpu.der(projections, device="cuda"))
     yield beside(
@@ -73,20 +82,37 @@ def stages(work: Workload) -> Rows:
         "CuPy sort, histogram and convolve",
         partial(gpu_peers.der, projections),
         lambda theirs: float(np.abs(theirs / indices - 1).max()),
+        1e-3,
     )
 
     gpu = choose("cuda")
-    seconds, _ = best_time(partial(der_index, work.directions, 0.5, gpu, with_error=False, points=positions))
-    yield {"stage": "DER, 16 directions, projected on the device as in a run", "seconds": seconds}
+    seconds, again = best_time(partial(der_index, work.directions, 0.5, gpu, with_error=False, points=positions))
+    same = bool(np.allclose(again[0], indices, rtol=1e-6))
+    yield {"stage": "DER, 16 directions, projected on the device as in a run", "seconds": seconds, "passed": same}
 
-    seconds, found = best_time(lambda: eccentricity_of_rows(positions, labels, "standard", None, 1, gpu))
+    seconds, found = best_time(
+        lambda: polargpu.eccentricity(positions, LabelRows(labels), min_label_users=1, device="cuda")
+    )
     values = found.table.set_index("label")["eccentricity"].reindex(labels)
     yield beside(
         {"stage": "Eccentricity, 172 labels", "seconds": seconds},
         "cupy.histogramdd per label",
         partial(peers.eccentricity, positions, labels, found.min_bin_users, gpu.xp),
         lambda theirs: float((theirs / values - 1).abs().max()),
+        1e-6,
     )
+
+
+def logistic_fit(work: Workload) -> Rows:
+    """cuML's own answer, before the Newton steps that would mend any."""
+    backend = choose("cuda")
+    if cuml := backend.rapids("cuml"):
+        x = work.positions[:50_000]
+        y = np.random.default_rng(0).random(len(x)) < expit(x @ [2, 1, 0])
+        weights = logistic.class_weights(y, True)
+        theirs = logistic.cuml_solution(cuml, x, y, weights)
+        error = float(np.abs(theirs - logistic.fit(x, y, weights, choose("cpu"))).max())
+        yield {"stage": "cuML's logistic regression", "error": error, "passed": error < 1e-4}
 
 
 def likelihood(work: Workload) -> Rows:
@@ -94,8 +120,9 @@ def likelihood(work: Workload) -> Rows:
     gpu, cpu = (polargpu.embed(sample, model="likelihood", device=device).users for device in ("cuda", "cpu"))
     difference = float((gpu - cpu).abs().max(axis=None))
     yield {"largest_difference_from_the_cpu": difference, "passed": difference < 1e-3}
-    seconds, _ = best_time(partial(polargpu.embed, work.matrix, model="likelihood", device="cuda"), 1)
-    yield {"stage": "Likelihood fit", "seconds": seconds}
+    seconds, space = best_time(partial(polargpu.embed, work.matrix, model="likelihood", device="cuda"), 1)
+    r = float(np.corrcoef(space.users["dim1"], work.positions[:, 0])[0, 1])
+    yield {"stage": "Likelihood fit", "seconds": seconds, "r_with_ca": r, "passed": r > 0.9}
 
 
 def sentiment(work: Workload) -> Rows:
@@ -106,10 +133,11 @@ def sentiment(work: Workload) -> Rows:
     yield {"model": weights, "labels_equal_to_the_cpus": same, "passed": same >= 0.998}
     seconds, stars = best_time(lambda: score(bios, device="cuda"), 1)
     row = {"stage": f"Sentiment, {len(bios):,} bios", "seconds": seconds}
-    yield row
-    theirs, labels = best_time(partial(gpu_peers.sentiment, tokenize(bios).texts(), model), 1)
+    yield row | {"passed": bool(np.isin(stars, range(1, 6)).all())}
+    theirs, labels = best_time(partial(gpu_peers.sentiment, tokenize(bios).texts().to_pylist(), model), 1)
     peer = {"peer": "transformers, float16, sorted batches", "peer_seconds": theirs, "ratio": theirs / seconds}
-    yield row | peer | {"peer_error": float((labels != stars).mean())}
+    error = float((labels != stars).mean())  # the peer does not redo its close calls in float32
+    yield row | peer | {"peer_error": error, "passed": error < 0.05}
 
 
 def whole_run(work: Workload) -> Rows:
@@ -119,7 +147,8 @@ def whole_run(work: Workload) -> Rows:
     out = work.fresh("whole")
     seconds, memory = time_process("-m", "polargpu", "run", study, "--out", out, "--device", "cuda")
     stages = json.loads((out / "run.json").read_text())["stages"]
-    yield {"stage": "Whole run", "seconds": seconds, "host_gigabytes": memory, "model": weights, "stages": stages}
+    row = {"stage": "Whole run", "seconds": seconds, "host_gigabytes": memory, "model": weights, "stages": stages}
+    yield row | {"passed": {"space", "sentiment"} <= {stage["stage"] for stage in stages if stage["device"] == "cuda"}}
 
 
 def main(step: str, scratch: str, users: str) -> int:
@@ -127,7 +156,7 @@ def main(step: str, scratch: str, users: str) -> int:
     with Path(scratch, f"{step}.jsonl").open("w") as file:
         for row in globals()[step](Workload(Path(scratch, "study"), int(users))):
             print(json.dumps(row), file=file, flush=True)
-            passed &= row.get("passed", True)
+            passed &= row["passed"]
     return 0 if passed else 1
 
 

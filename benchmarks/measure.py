@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from polargpu.backend import cores, thread_map
+from polargpu.runtime.threads import cores, thread_map
 
 ROOT = Path(__file__).resolve().parents[1]
 

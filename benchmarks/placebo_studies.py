@@ -11,7 +11,8 @@ import pandas as pd
 
 import polargpu
 from benchmarks.measure import ROOT
-from polargpu.study import load_study
+from polargpu.sections.registry import load_study
+from polargpu.study.inputs import sources_of
 from polargpu.synthetic import generate
 
 DATA = ROOT.parent / "shared/data"  # where the real studies are looked for
@@ -59,7 +60,7 @@ def _toml(value: Any) -> str:
 
 def read(study: Path) -> Data:
     tables = {}
-    for name, source in load_study(study).sources().items():
+    for name, source in sources_of(load_study(study)).items():
         path, names = source.paths[0], source.layouts[0].names
         table = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path, dtype=str)
         tables[name] = pd.DataFrame({role: table[column] for role, column in names.items()})

@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks.cases import CASES, Case
 from benchmarks.measure import ROOT, best_time, code_hash, cost_of, memory_speed, peak_gigabytes, read_ahead
 from benchmarks.workload import Workload
-from polargpu.backend import cores
+from polargpu.runtime.threads import cores
 from polargpu.synthetic import PAPER_USERS
 
 SIZES = {"small": 20_000, "paper": PAPER_USERS, "tenfold": 10 * PAPER_USERS}

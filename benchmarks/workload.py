@@ -18,10 +18,11 @@ import polargpu
 from benchmarks import peers
 from benchmarks.measure import ROOT
 from polargpu import synthetic
-from polargpu.backend import choose
 from polargpu.io.follows import read_follows
-from polargpu.study import load_study
-from polargpu.text.sentiment import DEFAULT_MODEL
+from polargpu.models.sentiment import DEFAULT_MODEL
+from polargpu.runtime.device import choose
+from polargpu.sections.registry import load_study
+from polargpu.study.inputs import sources_of
 
 
 class Workload:
@@ -62,7 +63,7 @@ class Workload:
     def matrix(self) -> sparse.csr_array:
         path = self.study.with_name("matrix.npz")
         if not path.exists():
-            graph = read_follows(load_study(self.study).sources()["follows"], False, choose("cpu")).graph
+            graph = read_follows(sources_of(load_study(self.study))["follows"], False, choose("cpu")).graph
             sparse.save_npz(path, graph.matrix[graph.degrees >= 3][: self.users], compressed=False)
         return sparse.load_npz(path)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from polargpu import __version__
+import polargpu
 from polargpu.errors import ConvergenceError, DeviceError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -34,7 +34,7 @@ ScopeOption = Annotated[Scope | None, typer.Option(help="Which bios to score, in
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"polargpu {__version__}")
+        print(f"polargpu {polargpu.__version__}")
         raise typer.Exit
 
 
@@ -59,7 +59,6 @@ def run(
     """Run a study and write its results."""
     if demo == (study is not None):
         raise InputError("Give either a study file or --demo: polargpu run STUDY.toml, or polargpu run --demo.")
-    from polargpu import findings, pipeline
 
     with tempfile.TemporaryDirectory() as scratch:
         planted = None
@@ -69,12 +68,12 @@ def run(
             planted = generate(scratch, posts=30_000, sentiment=sentiment not in (Scope.all, Scope.needed))
             study = planted.study
         scope = sentiment and sentiment.value
-        results = pipeline.run(
+        results = polargpu.run(
             study, out=out, device=device.value, sentiment=scope, scheduler=scheduler, report=report, progress=not quiet
         )
     if planted:
         print(planted.describe(), end="\n\n")
-    print(findings.summary(results))
+    print(polargpu.summary(results))
 
 
 @app.command()
@@ -99,9 +98,8 @@ def check(
     sentiment: ScopeOption = None,
 ) -> None:
     """Show columns, id overlap, group sizes and expected time."""
-    from polargpu import preflight
 
-    print(preflight.check(study, device=device.value, sentiment=sentiment and sentiment.value))
+    print(polargpu.check(study, device=device.value, sentiment=sentiment and sentiment.value))
 
 
 @app.command()
@@ -118,11 +116,10 @@ def project(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Place new users in a finished run's space."""
-    from polargpu import projecting
 
     named = {"source": source, "target": target, "weight": weight, "encoding": encoding}
     columns = {key: name for key, name in named.items() if name}
-    table = projecting.project(
+    table = polargpu.project(
         results, follows, accounts=accounts, out=out, device=device.value, scheduler=scheduler, **columns
     )
     print(
@@ -139,15 +136,15 @@ def compare(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Place two runs in one space, and show what changed."""
-    from polargpu import comparing, findings
 
-    print(findings.summary(comparing.compare(before, after, out=out, device=device.value)))
+    print(polargpu.summary(polargpu.compare(before, after, out=out, device=device.value)))
 
 
 @app.command()
 def doctor() -> None:
     """Show which GPU parts work, and what to install."""
-    from polargpu import backend
+    from polargpu.runtime import device as backend
+    from polargpu.runtime.threads import cores
 
     parts = {
         "Kernel sources": backend.kernel_problem(),
@@ -158,7 +155,7 @@ def doctor() -> None:
     }
     for part, problem in parts.items():
         print(f"{part}: {problem or 'ok'}")
-    chosen = f"the CPU ({backend.cores()} cores)" if backend.cupy_problem() else f"cuda ({backend.gpu_name()})"
+    chosen = f"the CPU ({cores()} cores)" if backend.cupy_problem() else f"cuda ({backend.gpu_name()})"
     print(f"\n--device auto uses {chosen}, with sentiment on {backend.choose_for_torch('auto')[0]}.")
 
 
@@ -168,8 +165,8 @@ def main() -> None:
     try:
         app()
     except (InputError, DeviceError, ConvergenceError, OSError, MemoryError) as error:
-        resumable = ". Earlier results are whole; mend this and run the same command again." * isinstance(
-            error, OSError
-        )
-        print(f"polargpu: {str(error) or 'out of memory'}{resumable}", file=sys.stderr)
+        message = str(error) or "out of memory"
+        if isinstance(error, OSError):
+            message += ". Earlier results are whole; mend this and run the same command again."
+        print(f"polargpu: {message}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | DeviceError) else 1)

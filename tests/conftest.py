@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import polargpu
-from polargpu import backend
+from polargpu.runtime import device as backend
 from polargpu.synthetic import generate
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"

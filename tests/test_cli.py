@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import polargpu
-from polargpu import backend
 from polargpu.cli import main
-from polargpu.study import load_study
+from polargpu.runtime import device as backend
+from polargpu.sections.registry import load_study
 from polargpu.text.dictionary import builtin_issues
 from tests.helpers import ROOT, append, cli, edit, snapshot
 
@@ -51,7 +51,7 @@ def test_quiet_prints_only_the_findings(command, study):
 def test_init_writes_the_defaults_once(command, tmp_path):
     assert command("init", tmp_path / "new")[0] == 0
     study = load_study(tmp_path / "new/study.toml")
-    assert study.issues == builtin_issues()
+    assert study.issues.by_name == builtin_issues()
     assert study.sample == type(study.sample)()
     code, _, err = command("init", tmp_path / "new")
     assert code == 2
@@ -154,9 +154,9 @@ def test_out_must_be_a_folder(command, study):
 @pytest.mark.parametrize(("error", "traceback"), [("ZeroDivisionError", True), ("polargpu.ConvergenceError", False)])
 def test_only_our_own_errors_lose_their_traceback(study, error, traceback):
     code = f"""
-import polargpu.cli, polargpu.preflight
+import polargpu.cli
 def fail(*arguments, **options): raise {error}("reason")
-polargpu.preflight.check = fail
+polargpu.check = fail
 polargpu.cli.main()
 """
     done = subprocess.run([sys.executable, "-c", code, "check", study], capture_output=True, text=True, cwd=ROOT)

@@ -15,14 +15,15 @@ import pytest
 import polargpu
 from polargpu import DeviceError
 from polargpu.io.formats import delimited
-from polargpu.numerics import blocks, correspondence, scratch
-from polargpu.workflow import network
+from polargpu.numerics import correspondence
+from polargpu.runtime import blocks, scratch
+from polargpu.sections.space import fit
 from tests.helpers import ROOT, append, assert_same_tables, cli, edit, random_follows, read_text_table
 
 # Slows each portion of sentiment, so that a test can strike while the run is under way.
 SLOW = """
 import time
-from polargpu.text import sentiment
+from polargpu.models import sentiment
 score = sentiment.Scorer.__call__
 sentiment.Scorer.__call__ = lambda *arguments: time.sleep(0.3) or score(*arguments)
 """
@@ -92,7 +93,7 @@ def test_two_workers_give_the_local_tables_and_outlive_a_kill(with_model, monkey
     with cluster(with_model.parent, SLOW, SLOW) as (address, _, workers):
         # So the graph's cannot run in this process, as that of its shuffles does.
         monkeypatch.setattr(correspondence, "half_gram", None)
-        monkeypatch.setattr(network, "chance", lambda *arguments, seed: expected.chance.set_index("axis"))
+        monkeypatch.setattr(fit, "chance", lambda *arguments, seed: expected.chance.set_index("axis"))
         with killed_during_sentiment(with_model, workers[0]):
             results = run(with_model, scheduler=address)
         assert workers[0].poll() is not None
@@ -120,7 +121,7 @@ def test_a_worker_of_another_version_is_refused(study):
 
 
 def test_an_unreachable_scheduler(study, monkeypatch):
-    monkeypatch.setattr("polargpu.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("polargpu.runtime.cluster.CONNECT_SECONDS", 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(DeviceError, match="cannot be reached"):

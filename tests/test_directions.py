@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,18 @@ from scipy.spatial.distance import cdist, squareform
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 
-from polargpu import InputError, align, find_direction, fit_axes, follower_parties, party_spread, validate
+from polargpu import (
+    ConvergenceError,
+    InputError,
+    align,
+    find_direction,
+    fit_axes,
+    follower_parties,
+    party_spread,
+    validate,
+)
 from polargpu.numerics import logistic
+from polargpu.runtime.device import choose
 from tests.helpers import degrees
 
 PLANTED = np.array([0.6, -0.8, 0.0])
@@ -147,3 +159,19 @@ def test_validation_by_group():
     table = validate(scores, outside, groups=pd.DataFrame({"party": list("DDDRRR")}))
     assert table[["group", "n"]].to_numpy().tolist() == [["all", 5], ["D", 3]]
     assert table.loc[1, ["r", "adjusted_r2"]].tolist() == pytest.approx([0.5, -0.5])
+
+
+def test_cumls_answer_is_the_one_that_is_refined(rapids_stand_in, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 3))
+    y = x @ [1, 2, 0] + rng.normal(size=500) > 1
+    expected = find_direction(x, y, device="cpu").normal
+    # One Newton step is too few from any start but the optimum.
+    monkeypatch.setattr(logistic, "_MAX_NEWTON_STEPS", 1)
+    weights = logistic.class_weights(y, True)
+    assert degrees(logistic.fit(x, y, weights, choose("cuda"))[:-1], expected) < 1e-6
+    monkeypatch.setattr(sys.modules["cuml"].LogisticRegression, "most_iterations", 2)
+    with pytest.raises(ConvergenceError):
+        logistic.fit(x, y, weights, choose("cuda"))
+    monkeypatch.setattr(logistic, "_MAX_NEWTON_STEPS", 50)
+    assert degrees(find_direction(x, y, device="cuda").normal, expected) < 1e-6

@@ -13,11 +13,13 @@ import pytest
 from scipy import sparse
 
 import polargpu
-from polargpu import InputError, limits
+from polargpu import InputError
+from polargpu.core import limits
 from polargpu.io import tables
 from polargpu.io.posts import Reading, read_posts
 from polargpu.io.profiles import read_profiles
-from polargpu.study import load_study
+from polargpu.sections.registry import load_study
+from polargpu.study.inputs import sources_of
 from tests.helpers import assert_same_tables, edit, read_text_table
 
 
@@ -117,7 +119,7 @@ def test_a_folder_with_a_file_of_followers_per_member(study, clean):
 
 def source_of(tmp_path, table, path, *settings):
     (tmp_path / "study.toml").write_text("\n".join([f"[{table}]", f"path = '{path}'", *settings]))
-    return load_study(tmp_path / "study.toml").sources()[table]
+    return sources_of(load_study(tmp_path / "study.toml"))[table]
 
 
 def tags_of(tmp_path, records, *settings, **options):

@@ -15,9 +15,9 @@ from benchmarks import placebo, placebo_studies
 from polargpu import InputError, compare_classifiers, polar_scores, scores_over_time, talk_and_vote, wordfish
 from polargpu.analysis.classifiers import naive_bayes
 from polargpu.numerics import association
+from polargpu.sections.hashtags.tables import ALL
 from polargpu.synthetic import generate
 from polargpu.text import features
-from polargpu.workflow.posts import TABLES
 from tests.helpers import append, assert_same_tables, edit, read_text_table
 
 
@@ -278,7 +278,7 @@ def run(study):
 
 def test_posts_alone_are_a_study(posted):
     results = run(posted)
-    assert set(results.tables) == {*TABLES, "validation"}
+    assert set(results.tables) == {*[table.name for table in ALL], "validation"}
     assert_same_tables(polargpu.load(results.folder), results, 0)
     assert results.hashtags["tag"].iloc[[0, -1]].str[:4].tolist() == ["left", "righ"]
     assert results.validation.set_index(["score", "group"])["r"]["lean", "all"] > 0.95

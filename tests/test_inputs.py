@@ -8,11 +8,11 @@ import pytest
 
 import polargpu
 from polargpu import InputError
-from polargpu.backend import choose
 from polargpu.io import tables
 from polargpu.io.follows import read_follows
 from polargpu.io.numbers import numbers
 from polargpu.io.profiles import read_profiles
+from polargpu.runtime.device import choose
 from tests.helpers import append, assert_same_tables, edit, read_text_table
 
 FILES = ("follows.csv", "members.csv", "users.csv", "vote.csv")
@@ -94,10 +94,10 @@ def test_ids_are_text(tmp_path, reader, ids):
 
 def test_blank_ids_are_counted(tmp_path, reader):
     follows = follows_of(tmp_path, "a,b\n1,m\n,m\n2,\n,\n1,m\n", device=reader)
-    assert (follows.rows, follows.blank_rows, follows.graph.matrix.nnz) == (4, 2, 1)
+    assert (follows.counts.rows, follows.counts.blank_rows, follows.graph.matrix.nnz) == (4, 2, 1)
     nulls = pd.DataFrame({"a": pd.array([2**62 + 1, None], "Int64"), "b": "m"})
     follows = follows_of(tmp_path, nulls, device=reader)
-    assert (follows.graph.users.tolist(), follows.blank_rows) == ([str(2**62 + 1)], 1)
+    assert (follows.graph.users.tolist(), follows.counts.blank_rows) == ([str(2**62 + 1)], 1)
 
 
 def test_case_joins_ids_unless_exact(tmp_path):

@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from polargpu import backend
 from polargpu.numerics import binning, density
 from polargpu.numerics.binning import bin_labels, bin_users
 from polargpu.numerics.density import kernel_sums, merge_close
+from polargpu.runtime import device as backend
 from tests.conftest import need
 from tests.helpers import ROOT
 
@@ -54,14 +54,16 @@ def test_twin_density(cuda, n):
     np.testing.assert_allclose(sums, exact[:, :, 0], rtol=1e-3, atol=1e-4)
 
 
-def test_twin_merge(cuda, monkeypatch):
-    monkeypatch.setattr(density, "_WINDOW_CELLS", 64)
-    monkeypatch.setattr(density, "CHUNK", 50)
+@pytest.mark.parametrize("n", [999, 70_001], ids=["a narrow window", "the real window"])
+def test_twin_merge(cuda, monkeypatch, n):
     rng, gpu = np.random.default_rng(0), backend.choose(cuda)
-    x, sizes = (
-        np.array([rng.normal(size=999), rng.choice([-32, -31.5, 0, 32], 999), np.zeros(999)]),
-        np.array([0.05, 1, 1]),
-    )
+    edge = density._WINDOW_CELLS // 2
+    if n == 999:
+        monkeypatch.setattr(density, "_WINDOW_CELLS", 64)
+        monkeypatch.setattr(density, "CHUNK", 50)
+        edge = 32
+    x = np.array([rng.normal(size=n), rng.choice([-edge, 0.5 - edge, 0, edge], n), np.zeros(n)])
+    sizes = np.array([0.05, 1, 1])
     centres, factors = np.array([0, 4.0, -8]), np.array([1, 0.5, 4])
     arguments = x / factors[:, None] + centres[:, None], centres, factors, sizes
     points, weights = merge_close(*arguments, CPU)
@@ -69,7 +71,7 @@ def test_twin_merge(cuda, monkeypatch):
         np.testing.assert_allclose(gpu.to_host(actual), expected, rtol=1e-14)
     for row, size, merged, counts in zip(x, sizes, points, weights.astype(int), strict=True):
         assert np.abs(np.repeat(merged, counts) - np.sort(row)).max() < size
-        assert merged @ counts == pytest.approx(row.sum(), abs=1e-6)
+        assert merged @ counts == pytest.approx(row.sum(), abs=1e-9 * n)
     assert np.count_nonzero(weights[0]) < 200
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 import polargpu
-from polargpu.backend import choose
-from polargpu.io import edges, follows, ids, profiles, spellings, tables
+from polargpu.core import factorize, ids, spellings
+from polargpu.io import edges, follows, profiles, tables
 from polargpu.io.formats import delimited
-from polargpu.numerics import factorize
+from polargpu.runtime.device import choose
 from polargpu.text import tokens
 from tests.helpers import assert_same_tables
 
@@ -116,9 +116,9 @@ def test_edges_equal_a_plain_count(small_parts, tmp_path, weighted, text_from, m
     assert {(key(graph.users[i]), graph.members[j]): value for (i, j), value in cells.items()} == +expected
     users = list(map(key, graph.users))
     assert users == sorted({user for user, _ in +expected}, key=lambda k: (len(k) if k.isdigit() else 99, k))
-    assert (read.rows, read.rows - read.blank_rows) == (sum(map(any, named)), sum(map(all, named)))
+    assert (read.counts.rows, read.counts.rows - read.counts.blank_rows) == (sum(map(any, named)), sum(map(all, named)))
     written = {user.strip() for user, _ in rows if key(user)}
-    assert read.joined_spellings == len(written) - len(set(map(key, written)))
+    assert read.counts.joined_spellings == len(written) - len(set(map(key, written)))
     assert (graph.scratch is None) == (memory != 50_000)
 
 

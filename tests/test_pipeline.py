@@ -4,15 +4,16 @@ import doctest
 import hashlib
 import importlib
 import pkgutil
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import polargpu
-from polargpu.study import load_study
+from polargpu.commands.run import expected_files, prepared
+from polargpu.sections.registry import load_study
 from polargpu.synthetic import bios
-from polargpu.workflow.network import table_names
 from tests.helpers import append, assert_same_tables, degrees, edit, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
@@ -54,7 +55,8 @@ def test_planted_polarization_and_eccentric_labels_are_recovered(demo):
 def test_record(demo):
     planted, results = demo
     record = results.record
-    assert set(results.tables) == set(table_names(load_study(planted.study)))
+    with prepared(load_study(planted.study), "cpu", None, False) as job:
+        assert {file for file in record["files"] if file.startswith("tables/")} == set(expected_files(job))
     assert record["settings"]["sample"]["min_follows"] == 3
     digest = hashlib.sha256((planted.study.parent / "members.csv").read_bytes()).hexdigest()
     assert record["inputs"]["members"][0]["sha256"] == digest
@@ -166,12 +168,14 @@ def test_empty_optional_columns_are_reported(study):
     assert all(f"\n  {part}: " in summary for part in ("issue party", "parties", "regions", "benchmark"))
 
 
-def test_examples_in_docstrings():
-    modules = pkgutil.walk_packages(polargpu.__path__, "polargpu.")
-    outcomes = [doctest.testmod(importlib.import_module(module.name)) for module in modules]
-    assert sum(outcome.attempted for outcome in outcomes) > 5
+def test_examples_in_docstrings(study, clean, monkeypatch):
+    shutil.copytree(clean.folder, study.parent / "results")
+    monkeypatch.chdir(study.parent)
+    modules = [importlib.import_module(module.name) for module in pkgutil.walk_packages(polargpu.__path__, "polargpu.")]
+    names = {"polargpu": polargpu, "np": np, "pd": pd}
+    outcomes = [doctest.testmod(module, extraglobs=names) for module in modules]
+    assert sum(outcome.attempted for outcome in outcomes) > 50
     assert not any(outcome.failed for outcome in outcomes)
-    assert all(getattr(polargpu, name) for name in polargpu.__all__)
 
 
 def test_congress_2022(shared, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import polargpu
-from polargpu.report.view import LEAST_CROWD, made_up_dots
+from polargpu.sections.space.view import LEAST_CROWD, made_up_dots
 from polargpu.synthetic import generate
 from tests.conftest import need
 from tests.helpers import ROOT, append, read_text_table

@@ -7,10 +7,13 @@ import pytest
 from PIL import Image
 
 import polargpu
-from polargpu.report import canvas, network_figures, writer
-from polargpu.report.exhibits import Exhibit, Groupings
-from polargpu.report.network_exhibits import NetworkExhibits
-from polargpu.stored_sample import read_sample
+from polargpu.drawing import canvas
+from polargpu.report import page as report_page
+from polargpu.results.sample_file import read_sample
+from polargpu.sections.base import Exhibit
+from polargpu.sections.issues import exhibits
+from polargpu.sections.polarization import figures, section
+from polargpu.sections.scene import Scene
 from polargpu.synthetic import generate
 from tests.conftest import need
 from tests.helpers import append, assert_same_tables, read_text_table
@@ -159,13 +162,15 @@ def test_groups_called_all_or_regions_stay_apart_from_the_pooled_rows(tmp_path):
 
 @pytest.mark.parametrize("part", ["exhibit", "figure", "page"])
 def test_a_fault_in_the_report_costs_no_table(study, clean, monkeypatch, part):
-    def angles(self):
-        return 1 / 0 if part == "exhibit" else Exhibit("Issues", "", "", {"unknown": 1})
+    def faulty(title, caption, data):
+        if title != "Alignment":
+            return Exhibit(title, caption, data)
+        return 1 / 0 if part == "exhibit" else Exhibit(title, caption, {"unknown": 1})
 
     if part == "page":
-        monkeypatch.setattr(writer, "listings", None)
+        monkeypatch.setattr(report_page, "methods", None)
     else:
-        monkeypatch.setattr(NetworkExhibits, "angles", angles)
+        monkeypatch.setattr(exhibits, "Exhibit", faulty)
     polargpu.run(study, out=study.parent / "out", device="cpu")
     results = polargpu.load(study.parent / "out")
     assert_same_tables(results, clean)
@@ -177,7 +182,13 @@ def test_a_fault_in_the_report_costs_no_table(study, clean, monkeypatch, part):
 def test_the_der_figure_shows_the_bootstraps_interval(study):
     study.write_text(study.read_text().split("[issues.religion]")[0] + "[uncertainty]\nbootstrap = 20\n")
     results = polargpu.run(study, out=study.parent / "out", device="cpu", report=False)
-    groupings = Groupings(read_sample(results)[1])
-    data = NetworkExhibits(results, groupings).polarization().data
-    bars = network_figures.polarization(**data).axes[1].containers[0].lines[2][0].get_segments()
+    groups = dict(
+        zip(
+            [("issue", "party", "negative"), ("issue", "party", "positive")],
+            read_sample(results)[1]["party"],
+            strict=True,
+        )
+    )
+    data = section.polarization(Scene(results, groups)).data
+    bars = figures.polarization(**data).axes[1].containers[0].lines[2][0].get_segments()
     np.testing.assert_allclose(np.ptp(bars, axis=1)[:, 1], 2 * 1.96 * data["table"]["der_bootstrap_se"], rtol=1e-4)

@@ -13,9 +13,10 @@ import pytest
 import torch
 
 import polargpu
-from polargpu import cache
+from polargpu.models import classifier
 from polargpu.numerics import der
-from polargpu.text import classifier
+from polargpu.results.cache import Cache
+from polargpu.runtime import fingerprints
 from tests.helpers import ROOT, append, assert_same_tables, edit, snapshot
 from tests.test_sentiment import some_texts
 
@@ -86,7 +87,7 @@ def test_sentiment_is_keyed_by_text_and_model(with_model):
 )
 def test_damaged_entries_are_recomputed(with_model, damage):
     expected = run(with_model)
-    for path in (expected.folder / ".polargpu/cache").rglob("*.npz"):
+    for path in (expected.folder / ".polargpu/cache").rglob("*.*"):
         path.write_bytes(damage(path.read_bytes()))
     results = run(with_model)
     assert not from_cache(results)
@@ -101,10 +102,10 @@ def start(study, prelude="pass", *options):
     )
 
 
-SLOW_SLABS = """
+SLOW_PORTIONS = """
 import time
-from polargpu.text import sentiment
-sentiment.SLAB_TEXTS["cpu"], score = 100, sentiment.Scorer.__call__
+from polargpu.models import sentiment
+sentiment.PORTION_TEXTS["cpu"], score = 100, sentiment.Scorer.__call__
 sentiment.Scorer.__call__ = lambda *arguments: time.sleep(0.2) or score(*arguments)
 """
 
@@ -120,7 +121,7 @@ sentiment.Scorer.__call__ = lambda *arguments: time.sleep(0.2) or score(*argumen
 )
 def test_a_killed_run_resumes(with_model, clean, kill, when):
     out = shutil.copytree(clean.folder, with_model.parent / "out")
-    with start(with_model, SLOW_SLABS * ("sentiment" in when)) as process:
+    with start(with_model, SLOW_PORTIONS * ("sentiment" in when)) as process:
         while not any((out / ".polargpu").glob(when)):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
@@ -192,6 +193,26 @@ def test_directions_are_split_when_gpu_memory_runs_short(stand_in, monkeypatch):
 
 
 def test_the_fingerprint_covers_the_kernels(monkeypatch):
-    before, read = cache.code_fingerprint.__wrapped__(), Path.read_bytes
+    before, read = fingerprints.code_fingerprint.__wrapped__(), Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b" " * (path.suffix == ".cu"))
-    assert cache.code_fingerprint.__wrapped__() != before
+    assert fingerprints.code_fingerprint.__wrapped__() != before
+
+
+def test_a_cache_from_someone_else_runs_no_code(tmp_path):
+    class Hostile:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    cache = Cache(tmp_path)
+    cache.put("stage", "key", Hostile())
+    assert cache.get("stage", "key") is None
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("space", ['model = "likelihood"', "regularization = 0.2"])
+def test_every_kind_of_entry_comes_back_from_the_cache(study, space):
+    study.write_text(study.read_text().split("[issues.religion]")[0])
+    append(study, f"[uncertainty]\nbootstrap = 20\n[sample]\nmin_follows = 15\n[space]\n{space}\n")
+    first, second = run(study), run(study)
+    assert from_cache(second) == {"sample", "space", "chance", "terms", "bootstrap"}
+    assert_same_tables(second, first, 0)

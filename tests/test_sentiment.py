@@ -4,15 +4,17 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 import transformers
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from polargpu import InputError, backend, score_sentiment
-from polargpu.text import classifier
-from polargpu.text.bert import Bert
-from polargpu.text.sentiment import DEFAULT_MODEL, SLAB_TEXTS, class_stars
+from polargpu import InputError, score_sentiment
+from polargpu.models import classifier
+from polargpu.models.bert import Bert
+from polargpu.models.sentiment import DEFAULT_MODEL, PORTION_TEXTS, class_stars
+from polargpu.runtime import device as backend
 from polargpu.text.tokens import tokenize
 
 
@@ -25,7 +27,7 @@ def their_stars(texts, name):
     """transformers' own tokenizer and forward pass, with padding and masks."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
-    cleaned = pd.Series(tokenize(texts).texts()).sort_values(key=lambda texts: texts.str.len())
+    cleaned = pd.Series(tokenize(texts).texts(), dtype="str").sort_values(key=lambda texts: texts.str.len())
     stars = np.full(len(texts), 3)
     options = {"padding": True, "truncation": True, "max_length": model.config.max_position_embeddings}
     for _, batch in cleaned.groupby(np.arange(len(texts)) // 32):
@@ -40,7 +42,7 @@ def test_labels_equal_transformers(tiny_bert, device, monkeypatch):
     if device == "cuda" and "POLARGPU_REQUIRE_GPU" not in os.environ and backend.torch_problem():
         pytest.skip(backend.torch_problem())
     monkeypatch.setitem(classifier.BATCH_TOKENS, device, 200)
-    monkeypatch.setitem(SLAB_TEXTS, device, 70)
+    monkeypatch.setitem(PORTION_TEXTS, device, 70)
     texts = [*some_texts(), "", None, "🎉"]
     expected = their_stars(texts, tiny_bert)
     assert len(set(expected)) >= 3
@@ -49,9 +51,9 @@ def test_labels_equal_transformers(tiny_bert, device, monkeypatch):
 
 def test_word_pieces_and_logits_equal_transformers(tiny_bert):
     tokenizer, model = classifier.load(str(tiny_bert))
-    tokens = tokenize(some_texts(40))
-    ids, offsets = classifier.word_pieces(tokens, tokenizer, 96)
-    expected = tokenizer(tokens.texts(), truncation=True, max_length=96)["input_ids"]
+    texts = [*some_texts(40), "", " two  spaces ", "tab\there,\nthe [SEP] form\x0cfeed"]
+    ids, offsets = classifier.word_pieces(pa.array(texts), tokenizer, 96)
+    expected = tokenizer(texts, truncation=True, max_length=96)["input_ids"]
     assert [row.tolist() for row in np.split(ids, offsets[1:-1])] == expected
     runs = [torch.tensor([row, row[::-1]]) for row in expected]
     with torch.inference_mode():

@@ -6,8 +6,9 @@ from scipy.sparse.csgraph import connected_components
 
 import polargpu
 from polargpu import InputError, embed
-from polargpu.backend import choose
-from polargpu.numerics import blocks, components, svd
+from polargpu.numerics import components, svd
+from polargpu.runtime import blocks
+from polargpu.runtime.device import choose
 from tests.helpers import degrees, dense_ca, random_follows
 
 SOLVERS = pytest.mark.parametrize("solver", ["gram", "randomized"])

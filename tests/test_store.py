@@ -6,13 +6,15 @@ import pandas as pd
 import pytest
 
 import polargpu
-from polargpu import InputError, store
+from polargpu import InputError
+from polargpu.results import store
+from polargpu.results.tables import Table
 from tests.helpers import assert_same_tables, read_text_table, snapshot
 
 
 def publish(out, **tables):
     with store.claim(out) as folder:
-        return folder.publish({name: pd.DataFrame({"id": ids}) for name, ids in tables.items()}, {})
+        return folder.publish({Table(name, "", {}): pd.DataFrame({"id": ids}) for name, ids in tables.items()}, {})
 
 
 def test_load_returns_what_run_returned(demo):

@@ -26,7 +26,7 @@ from polargpu.text.tokens import tokenize
     ],
 )
 def test_cleaning(text, cleaned):
-    assert tokenize([text]).texts() == [cleaned]
+    assert tokenize([text]).texts().to_pylist() == [cleaned]
 
 
 def clean_slowly(text):
@@ -44,10 +44,9 @@ def test_random_texts_against_a_character_loop(seed, monkeypatch):
     rng, alphabet = np.random.default_rng(seed), [*"abAB  \n.,'#_1²ÉİßЖ中भा\u0301\ufe0f\u200d❤😀\u3000", "\0"]
     texts = ["".join(alphabet[i] for i in rng.integers(len(alphabet), size=rng.integers(12))) for _ in range(400)]
     cleaned = list(map(clean_slowly, texts))
-    assert tokenize(pd.Series(texts)).texts() == cleaned
-    distinct, where = tokenize(texts).distinct()
-    assert len(distinct) == len(set(cleaned))
-    assert distinct.take(where).texts() == cleaned
+    assert tokenize(pd.Series(texts)).texts().to_pylist() == cleaned
+    fingerprints = tokenize(texts).fingerprints().tolist()
+    assert len(set(fingerprints)) == len(set(cleaned)) == len(set(zip(fingerprints, cleaned, strict=True)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -79,7 +78,7 @@ def test_every_builtin_side_can_have_users():
     for name, issue in builtin_issues().items():
         for sign, side in zip((-1, 1), issue.sides, strict=True):
             assert set(issue_groups(side.terms, sentiment=[stars[side.sentiment]] * len(side.terms))[name]) == {sign}
-    assert len(set(tokenize(builtin_labels()).texts())) == len(builtin_labels())
+    assert len(set(tokenize(builtin_labels()).texts().to_pylist())) == len(builtin_labels())
 
 
 def test_bad_input():

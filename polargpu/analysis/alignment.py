@@ -25,6 +25,9 @@ def align(normals: pd.DataFrame | Mapping[str, Any]) -> Alignment:
 
     The UPGMA tree of these angles is cut at the coarsest level that keeps all axes apart.
 
+    Args:
+        normals: A vector for each direction, as the rows of a table or by name.
+
     >>> align({"party": [1.0, 0.1], "scope": [0.2, -1.0]}).clusters.to_dict()
     {'dim1': 1, 'dim2': 2, 'party': 1, 'scope': 2}
     """

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polargpu.core.frames import as_pandas, row_for_row
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas, row_for_row
 
 
 def finite_columns(values: Any, name: str) -> np.ndarray:

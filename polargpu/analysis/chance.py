@@ -8,12 +8,12 @@ from scipy.sparse import csr_array
 
 from polargpu.analysis.embedding import CAPTURED, cheaper_solver, rare_member_shares
 from polargpu.analysis.space import Space
-from polargpu.backend import choose
-from polargpu.io.graph import Graph
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.core.graph import Graph
 from polargpu.numerics.correspondence import Table
 from polargpu.numerics.curveball import same_degrees
 from polargpu.numerics.significance import LEVEL, against_draws
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import choose
 
 # What a sample must hold to show an axis as the whole graph would.
 _SAMPLE_EDGES = 400_000
@@ -30,9 +30,21 @@ def chance(follows: Any, space: Space, *, seed: int = 0) -> pd.DataFrame:
     The columns are singular_value, null_mean, p and beyond_chance (p <= 0.01 for this axis and all before it).
     p is for a lead of 2% or more. A large graph is tested on a sample of `users`, whose own singular value is
     `tested_value`.
+
+    Args:
+        follows: The edges that the space was fitted on.
+        space: From `embed`.
+        seed: Of the random draws.
+
+    >>> follows = np.random.default_rng(0).random((600, 20)) < np.kron([[0.6, 0.2], [0.2, 0.6]], np.ones((300, 10)))
+    >>> chance(follows, polargpu.embed(follows))["beyond_chance"].tolist()
+    [True, False, False]
     """
-    graph, rng, axes = space.fitted_graph(follows), np.random.default_rng(seed), space.members.columns
-    matrix, tested = graph.matrix, space.singular_values
+    graph = space.fitted_graph(follows)
+    rng = np.random.default_rng(seed)
+    axes = space.members.columns
+    matrix = graph.matrix
+    tested = space.singular_values
     captured = rare_member_shares(space.contributions().to_numpy(), space.masses["members"].to_numpy()) > CAPTURED
     enough = max(_SAMPLE_EDGES, _SAMPLE_EDGES_PER_MEMBER * min(matrix.shape))
     if matrix.nnz > 2 * enough and matrix.shape[0] > matrix.shape[1]:

@@ -13,9 +13,9 @@ from polargpu.analysis.common_space import Placed
 from polargpu.analysis.directions import FOLDS
 from polargpu.analysis.polarization import polarization
 from polargpu.analysis.space import along
-from polargpu.backend import Backend
 from polargpu.numerics import logistic
 from polargpu.numerics.significance import LEVEL, Z, holm, two_sided
+from polargpu.runtime.device import Backend
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,10 @@ def issue_turns(before: Placed, after: Placed) -> dict[str, IssueTurn]:
 
 def _fit(sides: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The unit normal, and what each user adds to it."""
-    x, y = np.concatenate(sides), np.repeat([False, True], list(map(len, sides)))
+    x = np.concatenate(sides)
+    y = np.repeat([False, True], list(map(len, sides)))
     weights = logistic.class_weights(y, balanced=True)
-    solution = logistic.settle(np.zeros(x.shape[1] + 1), x, y, weights)
+    solution = logistic.newton(np.zeros(x.shape[1] + 1), x, y, weights)
     length = np.linalg.norm(solution[:-1])
     return solution[:-1] / length, logistic.influences(solution, x, y, weights).T / length
 
@@ -62,7 +63,8 @@ def _turn(groups: list[list[np.ndarray]]) -> IssueTurn:
     sides = [np.concatenate(waves) for waves in by_side]
     normal, influences = _fit(sides)
     across = null_space(normal[None])
-    difference, covariance = np.zeros(across.shape[1]), np.zeros((across.shape[1],) * 2)
+    difference = np.zeros(across.shape[1])
+    covariance = np.zeros((across.shape[1],) * 2)
     for (first, second), pulls in zip(by_side, np.split(influences @ across, [len(sides[0])]), strict=True):
         count = len(pulls)
         difference += count * (pulls[len(first) :].mean(axis=0) - pulls[: len(first)].mean(axis=0))
@@ -75,7 +77,8 @@ def angle_changes(turns: dict[str, IssueTurn], axes: pd.Index, real_axes: int) -
     """The angle of each issue to each axis and other issue. One has `changed` only if a direction clearly turned."""
     if not turns:
         return pd.DataFrame()
-    names, count = [*axes, *turns], len(axes)
+    names = [*axes, *turns]
+    count = len(axes)
     before, after = (
         line_angles(np.vstack([np.eye(count), *(turn.normals[wave] for turn in turns.values())])) for wave in (0, 1)
     )
@@ -110,7 +113,8 @@ def polarization_changes(
     before: Placed, after: Placed, turns: dict[str, IssueTurn], real_axes: int, alpha: float, backend: Backend
 ) -> pd.DataFrame:
     """The change in DER, and its parts: `movement` among the users in both waves, and the rest, `turnover`."""
-    axes, rng = before.users.columns, np.random.default_rng(0)
+    axes = before.users.columns
+    rng = np.random.default_rng(0)
     normals = pd.DataFrame([turn.normal for turn in turns.values()], list(turns), axes, dtype=float)
     shared = before.users.index.intersection(after.users.index)
     # The index depends on the number of users through its bandwidth, so both waves give as many.

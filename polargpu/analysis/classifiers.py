@@ -24,15 +24,29 @@ _SELECTORS = {
 def compare_classifiers(
     scores: PolarScores, *, classifiers: Sequence[str] = ("naive_bayes",), sizes: Sequence[int] = SIZES, seed: int = 0
 ) -> pd.DataFrame:
-    """classifier, selection, features, accuracy and se over ten stratified folds, selecting within each."""
+    """classifier, selection, features, accuracy and se over ten stratified folds, selecting within each.
+
+    Args:
+        scores: From `polar_scores`.
+        classifiers: Any of "naive_bayes", "logistic" and "svm".
+        sizes: The numbers of tags to try.
+        seed: Of the random draws.
+
+    >>> posts = pd.DataFrame({"author": range(20), "text": ["#left", "#right"] * 10})
+    >>> scores = polargpu.polar_scores(posts, pd.Series(["D", "R"] * 10))
+    >>> compare_classifiers(scores)["accuracy"].tolist()
+    [1.0, 1.0, 1.0]
+    """
     for classifier in classifiers:
         require_choice("classifier", classifier, CLASSIFIERS)
     usage = scores.usage
     x, y = usage.binary[usage.fitted], usage.sides[usage.fitted]
     if np.bincount(y).min() < FOLDS:
         raise InputError(f"ten folds need {FOLDS} members with tags in each party")
-    folds, rows = stratified_folds(y, FOLDS, np.random.default_rng(seed)), []
-    counts, by_tag = sorted({min(size, len(scores.tags)) for size in sizes}), x.tocsc()
+    folds = stratified_folds(y, FOLDS, np.random.default_rng(seed))
+    rows = []
+    counts = sorted({min(size, len(scores.tags)) for size in sizes})
+    by_tag = x.tocsc()
     for fold in range(FOLDS):
         train = folds != fold
         membership = (train & (y == np.arange(len(usage.parties))[:, None])) * 1.0

@@ -17,11 +17,12 @@ from scipy.special import bdtrc
 
 from polargpu.analysis.embedding import embed
 from polargpu.analysis.weights import damped, weight_pivot
-from polargpu.backend import Backend, thread_stream
+from polargpu.core.graph import Graph
 from polargpu.errors import InputError
-from polargpu.io.graph import Graph
-from polargpu.numerics.scratch import row_spans
 from polargpu.numerics.significance import LEVEL
+from polargpu.runtime.device import Backend
+from polargpu.runtime.scratch import row_spans
+from polargpu.runtime.threads import thread_stream
 
 _BY_CHANCE = 4  # standard errors, within which the waves' activity or a member's popularity count as equal
 _SPAN = 1 << 17  # edges at a time
@@ -52,11 +53,14 @@ class Placed:
 
         With the member left in, those whose followers follow few would seem more extreme.
         """
-        matrix, users, scores = self.wave.graph.matrix, self.users.to_numpy(), self.scores.T.copy()
+        matrix = self.wave.graph.matrix
+        users = self.users.to_numpy()
+        scores = self.scores.T.copy()
 
         def of_block(rows: slice) -> np.ndarray:
             block = matrix[rows].astype(np.float64)
-            degrees, own = np.diff(block.indptr), block.data * self.weights.take(block.indices)
+            degrees = np.diff(block.indptr)
+            own = block.data * self.weights.take(block.indices)
             places = np.repeat(users[rows].T, degrees, axis=1)
             places += (places - scores.take(block.indices, axis=1)) * (
                 own / (np.repeat(block @ self.weights, degrees) - own)
@@ -99,7 +103,8 @@ def common_space(
     Other members are placed by their followers. The axes take their number, order and signs from `like`, the
     first run's members.
     """
-    min_follows, notes = max(min_follows, 2), []
+    min_follows = max(min_follows, 2)
+    notes = []
     graphs = _on_anchors(_weighed_alike([wave.graph for wave in waves]), anchors, min_follows)
     degrees = [pd.Series(_degrees(graph, _shared(graphs, anchors)), graph.users) for graph in graphs]
     stayers = graphs[0].users.intersection(graphs[1].users)
@@ -125,7 +130,8 @@ def common_space(
     order, signs = _matching_axes(space.members, like, real_axes)
     scores = pd.DataFrame(space.transition("members")[0][:, order] * signs, space.members.index, like.columns)
 
-    placed, spreads = [], space.members.to_numpy()[:, order].std(axis=0)
+    placed = []
+    spreads = space.members.to_numpy()[:, order].std(axis=0)
     for wave, graph, own in zip(waves, graphs, weights, strict=True):
         own = pd.Series(own, shared)[scores.index].reindex(graph.members, fill_value=0).to_numpy()
         if space.dropped_members:  # outside the largest component

@@ -6,26 +6,37 @@ import pandas as pd
 from polargpu.analysis.embedding import rare_member_shares
 from polargpu.analysis.popularity import popularity_bias
 from polargpu.analysis.space import Space
-from polargpu.io.frames import looked_up
-from polargpu.numerics.ragged import changes
+from polargpu.core.frames import looked_up
+from polargpu.core.ragged import changes
 
 
 def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
-    """For each axis:
+    """Signs that an axis is an artefact, with a row for each axis.
 
     gap: how far the next singular value lies below its own, as a share. Axes with small gaps may mix.
     arch_r2: the share of the members' variance on it that a parabola in dim1 explains.
     activity_r: its correlation with the logarithm of how many members a user follows.
     popularity_r: the clearest correlation with the logarithm of a member's followers within one side, positive
         where the popular lie farther out. popularity_side names that side and popularity_members counts it.
-        The sides are those of `party`, a Series by member id, or else the two that the axis separates best.
+        The sides are the parties, or else the two that the axis separates best.
     effective_members: 1 over the sum of squared contributions; how many members it rests on.
     rare_share: the contribution of its most extreme members that hold 1% of the mass.
     tied_users: the share of users whose position on it equals another's.
+
+    Args:
+        space: From `embed`.
+        party: Each member's, by id. The parties are then the sides for popularity_r.
+
+    >>> follows = np.random.default_rng(0).random((600, 20)) < np.kron([[0.6, 0.2], [0.2, 0.6]], np.ones((300, 10)))
+    >>> diagnose(polargpu.embed(follows))["effective_members"].round().tolist()[0]
+    19.0
     """
-    values, members = space.inertia["singular_value"].to_numpy(), space.members.to_numpy()
-    masses, contributions = space.masses["members"].to_numpy(), space.contributions().to_numpy()
-    axes, roots = members.shape[1], np.sqrt(masses)[:, None]
+    values = space.inertia["singular_value"].to_numpy()
+    members = space.members.to_numpy()
+    masses = space.masses["members"].to_numpy()
+    contributions = space.contributions().to_numpy()
+    axes = members.shape[1]
+    roots = np.sqrt(masses)[:, None]
     parabola = np.vander(members[:, 0], 3) * roots
     explained = parabola @ np.linalg.lstsq(parabola, members * roots)[0]
     activity = np.log(space.shares("users"))
@@ -51,7 +62,8 @@ def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    x, y = x - x.mean(), y - y.mean()
+    x = x - x.mean()
+    y = y - y.mean()
     xy, xx, yy = (np.einsum("i,i", *pair) for pair in ((x, y), (x, x), (y, y)))  # BLAS rounds by its thread count
     return float(xy / np.sqrt(xx * yy)) if np.ptp(y) > 1e-9 else np.nan
 

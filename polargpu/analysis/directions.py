@@ -8,9 +8,9 @@ import pandas as pd
 
 from polargpu.analysis.arguments import finite_columns, mask_for
 from polargpu.analysis.space import axis_names
-from polargpu.backend import choose
 from polargpu.errors import InputError, require_choice
 from polargpu.numerics import logistic
+from polargpu.runtime.device import choose
 
 FOLDS = 5
 BAR = 0.6  # for the AUC's lower bound, or the paper's F1
@@ -45,9 +45,14 @@ def find_direction(
 ) -> Direction:
     """The unit normal of a logistic regression (L2, C = 1) of the group on the position.
 
-    `balance` evens out the groups by class "weights", by the paper's "near_miss" subsample, or "none".
-    Under `rule` "auc", all scores are held out and the direction is kept when auc_low >= 0.6. Under
-    "f1", the default with "near_miss", precision, recall and F1 are in-sample and F1 >= 0.6 keeps it.
+    Args:
+        positions: A row for each user of the two groups.
+        is_positive: Whether each is in the positive group.
+        balance: Evens out the groups by class "weights", by the paper's "near_miss" subsample, or "none".
+        rule: Under "auc", all scores are held out and the direction is kept when auc_low >= 0.6. Under "f1", the
+            default with "near_miss", precision, recall and F1 are in-sample and F1 >= 0.6 keeps it.
+        seed: Of the random draws.
+        device: "auto", "cpu" or "cuda".
 
     >>> positions = np.random.default_rng(0).normal(size=(2000, 2))
     >>> direction = find_direction(positions, positions[:, 1] > 0)
@@ -57,9 +62,11 @@ def find_direction(
     require_choice("balance", balance, ("weights", "near_miss", "none"))
     rule = rule or ("f1" if balance == "near_miss" else "auc")
     require_choice("rule", rule, ("auc", "f1"))
-    x, y = finite_columns(positions, "positions"), mask_for(positions, is_positive, "is_positive")
+    x = finite_columns(positions, "positions")
+    y = mask_for(positions, is_positive, "is_positive")
     negatives, positives = _sizes(y)
-    backend, rng = choose(device), np.random.default_rng(seed)
+    backend = choose(device)
+    rng = np.random.default_rng(seed)
 
     fitted = _training_set(x, y, balance)
     solution = logistic.fit(*fitted, backend)
@@ -67,10 +74,11 @@ def find_direction(
     if length < 1e-9:
         raise InputError("The two groups have the same mean position, so no direction separates them.")
 
-    folds, held_out = logistic.stratified_folds(y, FOLDS, rng), np.empty(len(y))
+    folds = logistic.stratified_folds(y, FOLDS, rng)
+    held_out = np.empty(len(y))
     for fold in range(FOLDS):
         tested = folds == fold
-        partial = logistic.settle(solution, *_training_set(x[~tested], y[~tested], balance))
+        partial = logistic.newton(solution, *_training_set(x[~tested], y[~tested], balance))
         held_out[tested] = x[tested] @ partial[:-1] + partial[-1]
     auc, auc_low = logistic.auc_with_bound(held_out, y)
 
@@ -107,13 +115,24 @@ def _training_set(x: np.ndarray, y: np.ndarray, balance: str) -> tuple[np.ndarra
 def normal_of(x: np.ndarray, y: np.ndarray, balance: str) -> np.ndarray:
     """The normal alone, for resampling."""
     _sizes(y)
-    normal = logistic.settle(np.zeros(x.shape[1] + 1), *_training_set(x, y, balance))[:-1]
+    normal = logistic.newton(np.zeros(x.shape[1] + 1), *_training_set(x, y, balance))[:-1]
     return normal / np.linalg.norm(normal)
 
 
 def fit_axes(positions: Any, is_positive: Any, **options: Any) -> pd.DataFrame:
-    """How well each axis alone separates the groups (the paper's Fig. 4). Options as for `find_direction`."""
-    x, y = finite_columns(positions, "positions"), mask_for(positions, is_positive, "is_positive")
+    """How well each axis alone separates the groups (the paper's Fig. 4).
+
+    Args:
+        positions: A row for each user of the two groups.
+        is_positive: Whether each is in the positive group.
+        **options: As for `find_direction`.
+
+    >>> positions = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> fit_axes(positions, positions[:, 1] > 0)["auc"].round(1).tolist()
+    [0.5, 1.0]
+    """
+    x = finite_columns(positions, "positions")
+    y = mask_for(positions, is_positive, "is_positive")
     fits = [find_direction(axis, y, **options) for axis in x.T]
     rows = [{"sign": int(fit.normal[0]), **{score: getattr(fit, score) for score in SCORES}} for fit in fits]
     return pd.DataFrame(rows, pd.Index(axis_names(len(fits)), name="axis"))

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.arguments import columns, mask_for, not_finite
-from polargpu.backend import Array, Backend, choose
+from polargpu.analysis.groups import LabelRows
+from polargpu.core.frames import as_pandas, index_of
 from polargpu.errors import InputError, require_choice
-from polargpu.io.frames import as_pandas, index_of
 from polargpu.numerics.binning import bin_labels, bin_users
 from polargpu.numerics.significance import LEVEL, benjamini_hochberg, mean_p
+from polargpu.runtime.device import Backend, choose
 
 BINS = 50
 LIMIT = 3.0
 _PAPER_USERS = 1_821_272
-_PAPER_FLOOR = 1000
+PAPER_FLOOR = 1000
 _LEAST_BIN_USERS = 5
 _LEAST_LABEL_USERS = 20
 _LEAST_BINNED_USERS = 10
@@ -41,44 +42,39 @@ def eccentricity(
     method: str = "standard",
     min_bin_users: int | None = None,
     min_label_users: int | None = None,
-    device: str = "auto",
+    axes: int = 3,
+    device: str | Backend = "auto",
 ) -> Eccentricity:
     """The mean distance from axis 1 of the places where each label is common (the paper's Eq. 3).
 
     The first three axes are cut into 50 bins each over [-3, 3]. A bin's weight is the share of its users
     who use the label, and the weights sum to 1 over the bins that have enough users.
-    `labels` holds one boolean column or mask per label. p sets each against as many users drawn at random, and
-    is adjusted for the number of labels. stands_out is +1 if it is clearly farther out, -1 if nearer, and else 0.
+    p sets each label against as many users drawn at random, and is adjusted for the number of labels. stands_out is
+    +1 if it is clearly farther out, -1 if nearer, and else 0.
+
+    Args:
+        positions: A row for each user, with two axes or more.
+        labels: One boolean column or mask for each label.
+        method: "paper" sets both floors to 1,000 users. "standard" scales that to the size of the sample.
+        min_bin_users: The floor for a bin, in place of the method's.
+        min_label_users: The floor for a label, in place of the method's.
+        axes: 2 leaves out the third axis.
+        device: "auto", "cpu" or "cuda".
 
     >>> positions = np.random.default_rng(0).normal(size=(50_000, 2))
     >>> far = abs(positions[:, 1]) > 1
     >>> eccentricity(positions, {"near": ~far, "far": far}).table["label"].tolist()
     ['far', 'near']
     """
-    if not isinstance(labels, Mapping) and index_of(labels) is None:
-        labels = {name: mask.to_numpy() for name, mask in as_pandas(labels).items()}
-    rows = {
-        name: np.flatnonzero(mask_for(positions, mask, f"Label {name!r}")) for name, mask in as_pandas(labels).items()
-    }
-    points = columns(positions, "positions")
-    return eccentricity_of_rows(points, rows, method, min_bin_users, min_label_users, choose(device))
-
-
-def eccentricity_of_rows(
-    positions: Array,
-    labels: Mapping[Any, np.ndarray],
-    method: str,
-    min_bin_users: int | None,
-    min_label_users: int | None,
-    backend: Backend,
-) -> Eccentricity:
-    """As `eccentricity`, for an array on the host or the device, with each label's users as ascending rows."""
     require_choice("method", method, ("standard", "paper"))
-    x = positions[:, :3]
-    xp, (users, axes) = backend.xp, x.shape
+    labels = _as_rows(positions, labels)
+    backend = choose(device)
+    xp = backend.xp
+    x = backend.resident(columns(positions, "positions"))[:, : min(axes, 3)]
+    users, axes = x.shape
     if axes < 2:
         raise InputError("Eccentricity is a distance from the first axis, so it needs two dimensions or more.")
-    floor = _PAPER_FLOOR if method == "paper" else round(_PAPER_FLOOR * min(1, users / _PAPER_USERS))
+    floor = PAPER_FLOOR if method == "paper" else round(PAPER_FLOOR * min(1, users / _PAPER_USERS))
     bin_floor = max(floor, _LEAST_BIN_USERS) if min_bin_users is None else max(min_bin_users, 1)
     label_floor = max(floor, _LEAST_LABEL_USERS) if min_label_users is None else max(min_label_users, 1)
     common = {name: rows for name, rows in labels.items() if len(rows) >= label_floor}
@@ -92,13 +88,15 @@ def eccentricity_of_rows(
     counts, sums = bin_labels(list(common.values()), cells, kept, len(totals), distances, backend)
 
     centres = (np.array(np.unravel_index(kept, (BINS,) * axes)) + 0.5) * (2 * LIMIT / BINS) - LIMIT
-    radii, binned = np.linalg.norm(centres[1:], axis=0), counts.sum(axis=1)
+    radii = np.linalg.norm(centres[1:], axis=0)
+    binned = counts.sum(axis=1)
     shares = counts / totals[kept]
     # A common label may still have almost nobody in the kept bins.
     enough = binned >= (_LEAST_BINNED_USERS if method == "standard" and min_label_users is None else 1)
     weights = shares / np.where(enough, shares.sum(axis=1), np.nan)[:, None]
     values = np.where(enough, weights @ radii, np.nan)
-    by_chance, p = 0.0, np.full(len(common), np.nan)
+    by_chance = 0.0
+    p = np.full(len(common), np.nan)
     if len(kept):
         # A label's value exceeds the mean radius just when its users' mean of these does 0.
         by_chance = float(radii.mean())
@@ -128,4 +126,14 @@ def eccentricity_of_rows(
         min_bin_users=bin_floor,
         min_label_users=label_floor,
         left_out=[name for name in labels if name not in measured],
+    )
+
+
+def _as_rows(positions: Any, labels: Any) -> LabelRows:
+    if isinstance(labels, LabelRows):
+        return labels
+    by_position = not isinstance(labels, Mapping) and index_of(labels) is None
+    return LabelRows(
+        (name, np.flatnonzero(mask_for(positions, mask.to_numpy() if by_position else mask, f"Label {name!r}")))
+        for name, mask in as_pandas(labels).items()
     )

@@ -12,14 +12,15 @@ from polargpu.analysis.sample import largest_component, placeable
 from polargpu.analysis.space import Space, Unshrunk, axis_names
 from polargpu.analysis.spatial import fit_spatial_model
 from polargpu.analysis.weights import WEIGHTS, damped, weight_pivot
-from polargpu.backend import Backend, choose
+from polargpu.core.frames import looked_up
+from polargpu.core.graph import Graph
+from polargpu.core.limits import MAX_DIMENSIONS
 from polargpu.errors import ConvergenceError, InputError, require_choice
-from polargpu.io.frames import looked_up
-from polargpu.io.graph import Graph, as_graph
-from polargpu.limits import MAX_DIMENSIONS
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.io.graphs import as_graph
 from polargpu.numerics.correspondence import Cloud, Table, reciprocal_averages
 from polargpu.numerics.gram import gram_seconds
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import Backend, choose
 
 THIN_GRAPH_REGULARIZATION = 0.25
 CAPTURED = 0.5  # of an axis, made by extreme members with 1% of the mass
@@ -45,11 +46,22 @@ def embed(
     With P the table over its total, and r and c its margins, the SVD U S V' of
     diag(r)^-1/2 (P - r c') diag(c)^-1/2 puts users at diag(r)^-1/2 U S and members at diag(c)^-1/2 V S.
 
-    A small, healthy table gets exactly that. Otherwise each "auto" does what a run does: `min_follows` leaves
-    out users with under three follows, `weights` damps heavy ones, `regularization` keeps rarely followed
-    members from capturing an axis, and `model` goes on to the likelihood of the paper's Eq. 1 where famous
-    members would pass for moderates. `sides` gives -1 or +1 by member id, and dim1 points to the +1 side.
-    `spectrum` asks for at least that many rows of `inertia`.
+    A small, healthy table gets exactly that. Otherwise each "auto" does what a run does.
+
+    Args:
+        follows: An edge DataFrame (source, target, perhaps weight), or a users x members matrix.
+        dimensions: How many axes.
+        solver: "gram" or "randomized"; "auto" takes the cheaper.
+        regularization: The share of the mean cell to add to every cell; "auto" keeps rarely followed members from
+            capturing an axis.
+        model: "ca", or "likelihood" for the paper's Eq. 1; "auto" fits that where famous members would pass for
+            moderates.
+        weights: "raw" or "log"; "auto" damps heavy ones.
+        min_follows: Users with fewer are left out; "auto" is 3.
+        sides: -1 or +1 by member id. dim1 points to the +1 side.
+        spectrum: The least number of rows of `inertia`.
+        seed: Of the random draws.
+        device: "auto", "cpu" or "cuda".
 
     >>> smokers = [[4, 2, 3, 2], [4, 3, 7, 4], [25, 10, 12, 4], [18, 24, 33, 13], [10, 6, 7, 2]]
     >>> embed(smokers, dimensions=2).singular_values.round(4)
@@ -62,7 +74,8 @@ def embed(
         raise InputError(f"dimensions must be a whole number from 1 to {MAX_DIMENSIONS}, not {dimensions!r}.")
     if regularization != "auto" and not (isinstance(regularization, Real) and 0 <= regularization < np.inf):
         raise InputError(f'regularization must be "auto" or a number from 0 up, not {regularization!r}.')
-    backend, whole = choose(device), as_graph(follows)
+    backend = choose(device)
+    whole = as_graph(follows)
     graph, components = largest_component(placeable(whole, min_follows, follows))
     pivot = weight_pivot(graph.matrix, weights)
     graph = damped(graph, pivot)

@@ -33,7 +33,8 @@ def party_gaps(usage: Usage, person: np.ndarray, lean: np.ndarray, period: np.nd
         negative, positive = negative.align(positive, join="inner")
         freedom = negative["count"] + positive["count"] - 2
         squares = sum(side["var"].fillna(0) * (side["count"] - 1) for side in (negative, positive))
-        sd, gap = np.sqrt(squares / freedom.where(freedom > 0)), positive["mean"] - negative["mean"]
+        sd = np.sqrt(squares / freedom.where(freedom > 0))
+        gap = positive["mean"] - negative["mean"]
         columns = {
             "chamber": chamber,
             "n_negative": negative["count"],
@@ -49,10 +50,11 @@ def party_gaps(usage: Usage, person: np.ndarray, lean: np.ndarray, period: np.nd
 
 def tag_difference_p(usage: Usage, seed: int) -> float:
     """How often the widely used tags' chi-squared adds up to as much when the members' parties are shuffled."""
-    rng, sides = np.random.default_rng(seed), usage.sides[usage.fitted]
+    rng = np.random.default_rng(seed)
+    sides = usage.sides[usage.fitted]
     table = usage.binary[usage.fitted]
     by_tag = table[:, np.argsort(-table.sum(axis=0), kind="stable")[:_MOST_TAGS]].T
-    dealt = np.column_stack([sides, *(rng.permutation(sides) for _ in range(_SHUFFLES))])
-    users = np.stack([by_tag @ ((dealt == party) * 1.0) for party in range(len(usage.parties))])
+    shuffles = np.column_stack([sides, *(rng.permutation(sides) for _ in range(_SHUFFLES))])
+    users = np.stack([by_tag @ ((shuffles == party) * 1.0) for party in range(len(usage.parties))])
     totals = np.abs(chi_squared(users, np.bincount(sides)[:, None, None] * 1.0)).sum(axis=0)
     return float(np.mean(totals >= totals[0] - 1e-9))

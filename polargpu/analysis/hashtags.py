@@ -9,15 +9,15 @@ import pandas as pd
 
 from polargpu.analysis.gaps import tag_difference_p
 from polargpu.analysis.usage import NO_PARTY, Usage, tag_usage
-from polargpu.backend import thread_stream
+from polargpu.core.frames import as_pandas
 from polargpu.errors import InputError, require_choice
 from polargpu.io import tables
-from polargpu.io.frames import as_pandas
 from polargpu.io.posts import Reading, posts_from_frame
 from polargpu.io.profiles import read_profiles
 from polargpu.numerics import association
 from polargpu.numerics.association import ratio
 from polargpu.numerics.significance import LEVEL, benjamini_hochberg, fisher_p
+from polargpu.runtime.threads import thread_stream
 
 STATISTICS = ("chi2", "purpletag")
 THIN = 5  # tags that another fitted member uses too
@@ -37,7 +37,8 @@ class PolarScores:
 
     def explain(self, author: Any = None, *, top: int | None = None) -> pd.DataFrame:
         """The tags behind one author's score, or everyone's, largest first: id, tag, uses, score."""
-        counts, people = self.usage.counts, self.usage.entry_people
+        counts = self.usage.counts
+        people = self.usage.entry_people
         scores = self.tags["score"].reindex(self.usage.tags).to_numpy()[counts.indices]
         rows = np.arange(len(self.authors)) if author is None else self.authors.index.get_indexer([str(author)])
         if (rows < 0).any():
@@ -75,9 +76,24 @@ def polar_scores(
 ) -> PolarScores:
     """A tag's score is the signed chi-squared of its use against party; an author's is the sum over their tags.
 
-    `posts` has the columns author and text, and may have time and id. `members` is each account's party
-    as a Series, or a table with id (or its index), party, and perhaps person, name, chamber and benchmark.
-    Of two `parties` the second is positive. The other options are those of [hashtags] in a study file.
+    Args:
+        posts: With the columns author and text, and perhaps time and id.
+        members: Each account's party as a Series, or a table with id (or its index), party, and perhaps person, name,
+            chamber and benchmark.
+        parties: Those to fit. Of two, the second is positive.
+        statistic: "chi2", or "purpletag" for that of the authors' program.
+        features: "hashtags", "words" or "phrases".
+        reposts: False leaves out the posts that start "RT @".
+        quotes: False leaves out the text after " QT @".
+        start: The first date or time.
+        end: The first that is outside.
+        tags: A topic's tags, in place of all.
+        joint: True keeps only the tags that every chamber uses.
+        score_unlisted: True also scores authors who are not among the members.
+        bootstrap: Draws for the 95% intervals; 0 for none.
+        seed: Of the random draws.
+        day_first: Whether 01/02/2020 is in February, where the dates cannot tell.
+        exact_ids: True where case tells ids apart.
 
     >>> posts = pd.DataFrame({"author": list("abcd"), "text": ["#ACA", "#aca #jobs", "#tcot #jobs", "#tcot"]})
     >>> polar_scores(posts, pd.Series(list("DDRR"), list("abcd"))).tags["score"].to_dict()
@@ -106,7 +122,8 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
     several = len(usage.parties) > 2
     if several and statistic == "purpletag":
         raise InputError('The purpletag statistic is for two parties. Use statistic = "chi2".')
-    users, sizes = usage.membership @ usage.binary, usage.membership.sum(axis=1, keepdims=True)
+    users = usage.membership @ usage.binary
+    sizes = usage.membership.sum(axis=1, keepdims=True)
     known = users.any(axis=0)
     tags = {
         "score": association.tag_scores(users, sizes, statistic, int(known.sum())),
@@ -115,20 +132,23 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
     tags |= {f"users_{party}": row.astype(int) for party, row in zip(usage.parties, users, strict=True)}
     tags["uses"] = usage.membership.sum(axis=0).astype(int) @ usage.counts
 
-    person, tag = usage.entry_people, usage.counts.indices
+    person = usage.entry_people
+    tag = usage.counts.indices
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(person, values, len(usage.people))
 
     # Each use's table without its own author, which makes every variant below a held-out score.
     own = usage.membership[:, person]
-    others, rest = users[:, tag] - own, sizes - own
+    others = users[:, tag] - own
+    rest = sizes - own
     support = others.sum(axis=0)
-    shared, fitted_tags = total(support > 0), total(known[tag])
+    shared = total(support > 0)
+    fitted_tags = total(known[tag])
     vocabulary = known.sum() - (fitted_tags - shared)[person]
 
     def held_out(party: int, suffix: str) -> dict[str, np.ndarray]:
-        """For that party against the rest."""
+        """The held-out scores for one party against the rest."""
         table = association.against_rest(others, rest, party)
         sides = np.where(usage.fitted, usage.sides == party, NO_PARTY)
         whole = association.against_rest(users, sizes, party)
@@ -180,8 +200,10 @@ def score_usage(usage: Usage, statistic: str, bootstrap: int, seed: int) -> Pola
 
 def _tag_tests(users: np.ndarray, sizes: np.ndarray, parties: tuple[str, ...]) -> dict[str, np.ndarray]:
     """Fisher's exact test, since most tags have too few users for chi-squared's law, adjusted for their number."""
-    counts, members = users.astype(np.int64), sizes.ravel().astype(np.int64)
-    used, each = counts.sum(axis=0), range(len(parties))
+    counts = users.astype(np.int64)
+    members = sizes.ravel().astype(np.int64)
+    used = counts.sum(axis=0)
+    each = range(len(parties))
     p = np.array([fisher_p(counts[k], used, members[k], members.sum()) for k in each])
     # A tag too rare to pass even if one party alone used it is no test, and does not raise the others' bar.
     best = np.min([fisher_p(np.minimum(used, members[k]), used, members[k], members.sum()) for k in each], axis=0)
@@ -192,7 +214,8 @@ def _tag_tests(users: np.ndarray, sizes: np.ndarray, parties: tuple[str, ...]) -
 
 def _intervals(usage: Usage, statistic: str, known: int, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """95% percentile intervals for tags and for people, from resampling the members of each party."""
-    rng, by_tag = np.random.default_rng(seed), usage.binary.T.tocsr()
+    rng = np.random.default_rng(seed)
+    by_tag = usage.binary.T.tocsr()
     sizes = usage.membership.sum(axis=1)
     members = [np.flatnonzero(row) for row in usage.membership]
     weights = [rng.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), draws).T * 1.0 for rows in members]
@@ -208,7 +231,8 @@ def _intervals(usage: Usage, statistic: str, known: int, draws: int, seed: int) 
         scores = association.tag_scores(users, sizes[:, None, None], statistic, known)
         return _percentiles(scores), block.T @ (scores * copies[first : first + step, None])
 
-    bounds, sums = [], np.zeros((len(usage.people), draws))
+    bounds = []
+    sums = np.zeros((len(usage.people), draws))
     for block_bounds, block_sums in thread_stream(resample, range(0, len(distinct), step)):
         bounds.append(block_bounds)
         sums += block_sums
@@ -224,6 +248,14 @@ def talk_and_vote(scores: PolarScores) -> pd.DataFrame:
     """The members whose score and benchmark fall on different sides (the paper's Table 4).
 
     rank_difference, within the chamber, is negative for those who talk more like the positive party.
+
+    Args:
+        scores: From `polar_scores`, for two parties and members with a benchmark.
+
+    >>> posts = pd.DataFrame({"author": list("abcd"), "text": ["#aca", "#aca", "#tcot", "#tcot"]})
+    >>> members = pd.DataFrame({"id": list("abcd"), "party": list("DDRR"), "benchmark": [-2, 0.1, 1, 1]})
+    >>> talk_and_vote(polar_scores(posts, members)).index.tolist()
+    ['b']
     """
     if "benchmark" not in scores.authors or len(scores.usage.parties) != 2:
         raise InputError("it needs two parties, and members with a benchmark")

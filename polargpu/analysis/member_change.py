@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from polargpu.analysis.change import with_tests
 from polargpu.analysis.common_space import Placed
 from polargpu.analysis.uncertainty import BORROWED_FOLLOWERS
+from polargpu.core.ragged import tally
 from polargpu.numerics.procrustes import procrustes
-from polargpu.numerics.ragged import tally
 from polargpu.numerics.significance import LEVEL, Z, benjamini_hochberg, two_sided
 
 _FEW_MEMBERS = 20
@@ -58,7 +58,8 @@ def place_members(waves: list[Placed]) -> list[Members]:
 
 def _moments(placed: Placed) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
     """The mean and the variance of each member's followers, and how many of equal weight they amount to."""
-    members, axes = placed.wave.graph.members, placed.users.columns
+    members = placed.wave.graph.members
+    axes = placed.users.columns
 
     def sums(block: csr_array, places: np.ndarray) -> np.ndarray:
         addends = [block.data, block.data**2, *(places * block.data), *(places**2 * block.data)]
@@ -89,7 +90,8 @@ def far_movers(moves: pd.DataFrame, real_axes: int) -> pd.Index:
 def untested_moves(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """For runs that stored no edges: the later run's members, turned and shifted onto the earlier's."""
     shared = before.index.intersection(after.index)
-    before, points = before.loc[shared], after.loc[shared].to_numpy()
+    before = before.loc[shared]
+    points = after.loc[shared].to_numpy()
     rotation, _, shift = procrustes(points, before.to_numpy(), np.ones(len(shared)))
     change = points @ rotation + shift - before
     return _moves_table(before, change, change * np.nan, np.full(len(shared), np.nan), before.shape[1])
@@ -108,7 +110,8 @@ def _moves_table(
 
 def party_changes(before: Members, after: Members, real_axes: int) -> pd.DataFrame:
     """The change in each party's mean: `movement` of those who stayed in it, and the rest, `turnover`."""
-    waves, axes = (before, after), before.positions.columns
+    waves = (before, after)
+    axes = before.positions.columns
     parties = [wave.placed.wave.party[wave.positions.index] for wave in waves]
     # Each part is a weighted sum of positions: the later wave's less the earlier's.
     shares: list[dict[tuple[str, str], pd.Series]] = [{}, {}]

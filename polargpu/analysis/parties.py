@@ -6,14 +6,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from polargpu.backend import choose
-from polargpu.io.frames import looked_up
-from polargpu.io.graph import as_graph
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.core.frames import looked_up
+from polargpu.io.graphs import as_graph
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import choose
 
 
 def party_positions(members: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
-    """The mean position of each party's members. Both arguments are indexed by member id."""
+    """The mean position of each party's members.
+
+    Args:
+        members: Their positions, by id.
+        party: Each member's, by id.
+
+    >>> party_positions(pd.DataFrame({"dim1": [-1, -2, 3]}), pd.Series(["D", "D", "R"]))["dim1"].to_dict()
+    {'D': -1.5, 'R': 3.0}
+    """
     grouped = members.groupby(_known(party, members.index, "members").rename("party"))
     return pd.concat([grouped.size().rename("members"), grouped.mean()], axis=1)
 
@@ -29,11 +37,20 @@ def party_difference_p(positions: pd.Series, party: pd.Series) -> float:
 
 
 def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
-    """The party that each user follows most. It is missing where two are level."""
+    """The party that each user follows most. It is missing where two are level.
+
+    Args:
+        follows: Anything that `embed` takes.
+        party: Each member's, by id.
+
+    >>> follower_parties([[1, 1, 1], [0, 0, 1]], pd.Series(["D", "D", "R"])).tolist()
+    ['D', 'R']
+    """
     graph = as_graph(follows)
     codes, names = pd.factorize(_known(party, graph.members, "the members of follows"), sort=True)
     counts = RowBlocks(graph.matrix, choose("cpu")).times((codes[:, None] == np.arange(len(names))) * 1.0)
-    leader, most = np.full(len(counts), -1), np.zeros(len(counts))
+    leader = np.full(len(counts), -1)
+    most = np.zeros(len(counts))
     for code, count in enumerate(counts.T):
         leader = np.where(count > most, code, np.where(count == most, -1, leader))
         most = np.maximum(most, count)
@@ -41,7 +58,15 @@ def follower_parties(follows: Any, party: pd.Series) -> pd.Series:
 
 
 def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
-    """The count, mean and standard deviation of every column within each party."""
+    """The count, mean and standard deviation of every column within each party.
+
+    Args:
+        scores: Of users or members, by id.
+        party: Each one's, by id.
+
+    >>> party_spread(pd.DataFrame({"dim1": [1, 2, 3]}), pd.Series(["D", "D", "D"]))["sd"].tolist()
+    [1.0]
+    """
     codes, names = pd.factorize(_known(party, scores.index, "scores"), sort=True)
     rows = []
     for code, name in enumerate(names):

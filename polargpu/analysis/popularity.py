@@ -24,7 +24,8 @@ def popularity_bias(positions: np.ndarray, followers: np.ndarray, party: np.ndar
     The sides are the parties, or else the two groups that the axis separates best.
     """
     placed = followers >= _LEAST_FOLLOWERS
-    x, popularity = positions[placed], np.log(followers[placed])
+    x = positions[placed]
+    popularity = np.log(followers[placed])
     if len(x) < _LEAST_MEMBERS:
         return PopularityBias()
     sides = np.where(x > _best_cut(x), "the positive side", "the negative side")
@@ -50,7 +51,8 @@ def _evidence(bias: PopularityBias) -> float:
 
 def _best_cut(x: np.ndarray) -> float:
     """The last value of the lower group, when two groups leave the least variance within them."""
-    ascending, lower = np.sort(x), np.arange(1, len(x))
+    ascending = np.sort(x)
+    lower = np.arange(1, len(x))
     between = np.cumsum(ascending - x.mean())[:-1] ** 2 / (lower * (len(x) - lower))
     return float(ascending[between.argmax()])
 

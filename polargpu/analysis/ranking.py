@@ -8,9 +8,9 @@ from scipy.linalg import null_space
 from scipy.special import ndtr
 
 from polargpu.analysis.space import Space, with_axes
-from polargpu.backend import choose
 from polargpu.numerics.der import der_index
 from polargpu.numerics.significance import LEVEL, Z, holm, two_sided
+from polargpu.runtime.device import choose
 
 _TILTED_USERS = 20_000
 _TILTED_AXES = 3
@@ -19,7 +19,8 @@ _LEAST_LEAD = 1.02  # no real distribution is exactly normal, and millions of us
 
 def der_errors(table: pd.DataFrame, space: Space, normals: pd.DataFrame, cones: pd.Series, alpha: float) -> pd.Series:
     """der_se takes each direction as known. This adds what the index does when it tilts by its own error."""
-    lines, axes = with_axes(normals), normals.shape[1]
+    lines = with_axes(normals)
+    axes = normals.shape[1]
     count = min(axes, _TILTED_AXES)
     if count < 2:
         return table["der_se"]
@@ -45,7 +46,8 @@ def der_errors(table: pd.DataFrame, space: Space, normals: pd.DataFrame, cones: 
 def _axis_tilts(users: np.ndarray, masses: np.ndarray, stride: int) -> np.ndarray:
     """Radians by which each axis may turn towards each other: the error of their covariance over their gap."""
     squares = users**2 * (masses / masses.sum())[:, None]
-    variances, errors = squares.sum(axis=0), np.sqrt(squares.T @ squares / stride)
+    variances = squares.sum(axis=0)
+    errors = np.sqrt(squares.T @ squares / stride)
     return np.arctan2(2 * errors, np.abs(variances[:, None] - variances)) / 2
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.weights import is_contingency_table
-from polargpu.backend import choose
+from polargpu.core.frames import as_pandas, looked_up
+from polargpu.core.graph import Graph
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas, looked_up
-from polargpu.io.graph import Graph, as_graph
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.io.graphs import as_graph
 from polargpu.numerics.components import column_components
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import choose
 
 MIN_FOLLOWS = 3
 _SUBSTANTIAL = 0.05  # of the edges
@@ -38,14 +39,24 @@ def select_sample(
 ) -> Sample:
     """Applies the paper's filters to anything that `embed` takes. `embed` takes the result's `graph`.
 
-    `profiles` is indexed by user id. Its columns `followers` and `posts` are used where they exist,
-    and a user with no value is kept.
+    Args:
+        follows: Anything that `embed` takes.
+        profiles: By user id. The columns followers and posts are used where they exist, and a user with no value is
+            kept.
+        min_follows: The fewest members that a user may follow.
+        min_followers: The fewest followers that a user may have.
+        min_posts: The fewest posts.
+
+    >>> select_sample([[1, 1, 1], [1, 0, 0]]).attrition["users"].tolist()
+    [2, 1, 1]
     """
     graph = as_graph(follows)
     if not graph.matrix.nnz:
         raise InputError("The graph has no edges.")
-    degrees, edges = graph.degrees, RowBlocks(graph.matrix, choose("cpu"), binary=True)
-    passing, unknown = degrees > 0, {}
+    degrees = graph.degrees
+    edges = RowBlocks(graph.matrix, choose("cpu"), binary=True)
+    passing = degrees > 0
+    unknown = {}
 
     def size(step: str) -> tuple[str, int, int, int]:
         followers = edges.transpose_times(passing * 1.0)

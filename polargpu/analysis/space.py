@@ -9,10 +9,11 @@ from scipy.sparse import csr_array
 
 from polargpu.analysis.spatial import SpatialModel
 from polargpu.analysis.weights import damped
-from polargpu.backend import Backend, choose
+from polargpu.core.graph import Graph
 from polargpu.errors import InputError, require_choice
-from polargpu.io.graph import Graph, as_graph
-from polargpu.numerics.blocks import RowBlocks
+from polargpu.io.graphs import as_graph
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import Backend, choose
 
 
 def axis_names(dimensions: int) -> list[str]:

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import chdtri
 
-from polargpu.backend import Backend
-from polargpu.io.graph import Graph
+from polargpu.core.graph import Graph
 from polargpu.numerics import likelihood
-from polargpu.numerics.blocks import RowBlocks
 from polargpu.numerics.procrustes import procrustes
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import Backend
 
 _TRIAL_USERS_PER_MEMBER = 40
 _LEAST_TRIAL_USERS = 10_000
@@ -57,7 +57,9 @@ def fit_spatial_model(
     with_errors: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame, SpatialModel]:
     """Users, members and the model, turned and scaled onto the members' CA coordinates."""
-    start, user_ids, axes = members.to_numpy(), graph.users.rename("id"), members.columns
+    start = members.to_numpy()
+    user_ids = graph.users.rename("id")
+    axes = members.columns
     fit = likelihood.fit_likelihood(graph.matrix, (start / np.sqrt(singular_values)).clip(-3, 3), backend)
     rotation, scale, centre = procrustes(fit.members[:, 1:], start, masses, scaled=True)
     model = SpatialModel(
@@ -95,7 +97,8 @@ def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarr
     A fit of part of the users shows how much farther members really stray than it says, and each axis's
     variances grow by that factor.
     """
-    (users, members), positions = matrix.shape, fit.members[:, 1:] @ rotation
+    users, members = matrix.shape
+    positions = fit.members[:, 1:] @ rotation
     size = min(users // 2, max(_LEAST_TRIAL_USERS, _TRIAL_USERS_PER_MEMBER * members))
     part = matrix[np.sort(np.random.default_rng(0).choice(users, size, replace=False))]
     present = np.unique(part.indices)

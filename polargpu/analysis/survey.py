@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.space import axes_in
+from polargpu.core.frames import looked_up
 from polargpu.errors import InputError
-from polargpu.io.frames import looked_up
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class SurveyMap:
 def require_enough_parties(survey: pd.DataFrame, dimensions: int) -> None:
     for scale, count in survey.count().items():
         if count <= dimensions:
-            mend = f", or set dimensions = {count - 1} for the survey" * bool(count > 1)
+            mend = f", or set dimensions = {count - 1} for the survey" if count > 1 else ""
             raise InputError(
                 f"A map from {dimensions} dimensions needs {dimensions + 1} parties, and {count} have both members "
                 f"and a value for {scale!r}. Add parties{mend}."
@@ -34,6 +34,15 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
     """Least squares of each of the survey's columns on the parties' first axes. Both are indexed by party.
 
     With only one party more than dimensions the fit is exact, and nothing is left to check it against.
+
+    Args:
+        parties: Their positions, as from `party_positions`.
+        survey: The same parties' values, with a column for each scale.
+        dimensions: How many axes to use, if not all.
+
+    >>> scale = survey_map(pd.DataFrame({"dim1": [-1, 0, 1]}), pd.DataFrame({"lrgen": [2, 5, 8]}))
+    >>> scale.apply(pd.DataFrame({"dim1": [0.5]})).round(2).values.tolist()
+    [[6.5]]
     """
     positions = parties[axes_in(parties)[:dimensions]]
     if positions.empty:
@@ -42,7 +51,8 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
     rows = {}
     require_enough_parties(survey, positions.shape[1])
     for scale, values in survey.items():
-        x, y = positions[values.notna()].to_numpy(), values.dropna().to_numpy(float)
+        x = positions[values.notna()].to_numpy()
+        y = values.dropna().to_numpy(float)
         spreads = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
         if spreads[-1] <= 1e-3 * spreads[0]:
             raise InputError(
@@ -51,7 +61,8 @@ def survey_map(parties: pd.DataFrame, survey: pd.DataFrame, *, dimensions: int |
             )
         design = np.column_stack([np.ones(len(x)), x])
         inverse = np.linalg.pinv(design)
-        residuals, freedom = y - design @ inverse @ y, 1 - np.einsum("ij,ji->i", design, inverse)
+        residuals = y - design @ inverse @ y
+        freedom = 1 - np.einsum("ij,ji->i", design, inverse)
         held_out = residuals / np.where(freedom > 1e-9, freedom, np.nan)
         fits = [1 - (errors**2).mean() / (y.var() or np.nan) for errors in (residuals, held_out)]
         rows[scale] = [*inverse @ y, len(y), *fits]

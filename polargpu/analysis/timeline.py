@@ -11,10 +11,10 @@ import pandas as pd
 from polargpu.analysis.gaps import party_gaps
 from polargpu.analysis.hashtags import PolarScores
 from polargpu.analysis.usage import NO_PARTY, DailyUses, Usage
-from polargpu.backend import thread_map
+from polargpu.core.ragged import changes, offsets_of
 from polargpu.errors import InputError
 from polargpu.numerics import association
-from polargpu.numerics.ragged import changes, offsets_of
+from polargpu.runtime.threads import thread_map
 
 PERIODS = {"day": "D", "week": "W-SUN", "month": "M", "quarter": "Q", "year": "Y"}
 MAX_WINDOW = 36_500
@@ -33,10 +33,20 @@ class Timeline:
 def scores_over_time(scores: PolarScores, *, windows: Sequence[int | str] = (1, 7, 30), top: int = 100) -> Timeline:
     """Scores fitted afresh in each window: a number of days that slides by one, or a calendar period.
 
-    The periods are "day", "week" (from Monday), "month", "quarter" and "year". For each window, `tags`
-    has its `top` tags on each side, and those of the whole span. Rank 1 is the highest score.
+    Rank 1 is the highest score.
+
+    Args:
+        scores: From `polar_scores`, of posts with a time.
+        windows: Numbers of days, or "day", "week" (from Monday), "month", "quarter" and "year".
+        top: How many tags on each side to list for a window, beside those of the whole span.
+
+    >>> posts = pd.DataFrame({"author": ["a", "b"], "text": ["#aca", "#tcot"], "time": "2020-11-03"})
+    >>> scores = polargpu.polar_scores(posts, pd.Series({"a": "D", "b": "R"}))
+    >>> scores_over_time(scores, windows=["month"]).tags[["start", "tag", "rank"]].values.tolist()
+    [['2020-11-01', 'aca', 2], ['2020-11-01', 'tcot', 1]]
     """
-    usage, daily = scores.usage, scores.usage.daily
+    usage = scores.usage
+    daily = scores.usage.daily
     if daily is None or not len(daily.days):
         raise InputError("the posts have no readable time")
     require_windows(windows or [None])
@@ -102,15 +112,19 @@ def _sweep(
     record_entries, record_uses = daily.entries[records], daily.uses[records]
 
     # The last row of `users` takes the people of no fitted party.
-    users, current = np.zeros((len(usage.parties) + 1, len(usage.tags))), spells[:, :0]
-    uses, oldest = np.zeros(usage.counts.nnz, dtype=record_uses.dtype), 0
+    users = np.zeros((len(usage.parties) + 1, len(usage.tags)))
+    current = spells[:, :0]
+    uses = np.zeros(usage.counts.nnz, dtype=record_uses.dtype)
+    oldest = 0
     openings = np.maximum(np.arange(count) + 1 - length, 0)
     for step in np.flatnonzero(record_bounds[1:] > record_bounds[openings]).tolist():
-        new, staying = spells[:, bounds[step] : bounds[step + 1]], current[2] > step
+        new = spells[:, bounds[step] : bounds[step + 1]]
+        staying = current[2] > step
         for (people, tags, *_), change in ((current.compress(~staying, axis=1), -1.0), (new, 1.0)):
             np.add.at(users.ravel(), usage.sides[people] % len(users) * len(usage.tags) + tags, change)
         current = np.concatenate([current.compress(staying, axis=1), new], axis=1)
-        entering, leaving = slice(*record_bounds[step : step + 2]), slice(oldest, record_bounds[openings[step]])
+        entering = slice(*record_bounds[step : step + 2])
+        leaving = slice(oldest, record_bounds[openings[step]])
         np.add.at(uses, record_entries[entering], record_uses[entering])
         np.subtract.at(uses, record_entries[leaving], record_uses[leaving])
         oldest = leaving.stop
@@ -121,8 +135,11 @@ def _one_series(
     usage: Usage, daily: DailyUses, statistic: str, window: int | str, top: int, followed: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, int]:
     steps, length, starts, ends = _steps(daily.days, window)
-    people, signed = len(usage.people), len(usage.parties) == 2
-    tag_rows, author_rows, unscored = [np.zeros((5, 0))], [np.zeros((6, 0))], 0
+    people = len(usage.people)
+    signed = len(usage.parties) == 2
+    tag_rows = [np.zeros((5, 0))]
+    author_rows = [np.zeros((6, 0))]
+    unscored = 0
     place = np.zeros(len(usage.tags), dtype=np.intp)
     for step, person, tag, uses, users in _sweep(usage, daily, steps, length, len(starts)):
         counts = np.bincount(person, minlength=people)
@@ -136,7 +153,8 @@ def _one_series(
         if counts[usage.sides == NO_PARTY].any():
             person, tag, uses = (column[total[tag] > 0] for column in (person, tag, uses))
         place[known] = np.arange(len(known))
-        tag, users = place.take(tag), users.take(known, axis=1)
+        tag = place.take(tag)
+        users = users.take(known, axis=1)
 
         values = association.tag_scores(users, sizes, statistic, len(known))
         shown = np.flatnonzero(_extremes(values, top) | followed[known])

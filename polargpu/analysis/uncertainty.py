@@ -14,13 +14,14 @@ from polargpu.analysis.arguments import group_rows
 from polargpu.analysis.directions import normal_of
 from polargpu.analysis.embedding import refit
 from polargpu.analysis.space import Space
-from polargpu.backend import Array, Backend, choose
+from polargpu.core.frames import typed_table
+from polargpu.core.graph import Graph
 from polargpu.errors import InputError
-from polargpu.io.graph import Graph
-from polargpu.numerics.blocks import Block
 from polargpu.numerics.der import der_index
 from polargpu.numerics.procrustes import procrustes
 from polargpu.numerics.significance import Z
+from polargpu.runtime.blocks import Block
+from polargpu.runtime.device import Array, Backend, choose
 
 MIN_DRAWS = 20
 BORROWED_FOLLOWERS = 4  # of all members, added to each one's own for their variance
@@ -46,19 +47,28 @@ def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto")
 
     A member lies at the mean of their followers, so this is the error of that mean, enlarged because
     each follower's own position rests partly on that member.
+
+    Args:
+        follows: The edges that the space was fitted on.
+        space: From `embed`.
+        device: "auto", "cpu" or "cuda".
+
+    >>> follows = np.random.default_rng(0).random((600, 20)) < np.kron([[0.6, 0.2], [0.2, 0.6]], np.ones((300, 10)))
+    >>> member_errors(follows, polargpu.embed(follows))["dim1"].mean().round(2).item()
+    0.06
     """
-    return first_order_errors(space.fitted_graph(follows), space, space.users.to_numpy(), choose(device))
-
-
-def first_order_errors(graph: Graph, space: Space, users: Array, backend: Backend) -> pd.DataFrame:
-    """`member_errors` for the space's own graph, with the users' positions on the host or the device."""
+    graph = space.fitted_graph(follows)
     if space.spatial and space.spatial.member_errors is not None:
         return space.spatial.member_errors
     values, fill = (space.unshrunk.spreads, 0.0) if space.unshrunk else (space.singular_values, space.fill)
+    backend = choose(device)
+    users = backend.resident(space.users.to_numpy())
     moments = graph.row_blocks(backend).run(_follower_moments, fill, per_row=users)
     sums, first, second, total = map(backend.to_host, moments)
     masses = (space.shares("members") if space.unshrunk else space.masses["members"].to_numpy())[:, None]
-    sizes, squared_weights, means = masses * total, sums[:, :1], space.members.to_numpy() * values
+    sizes = masses * total
+    squared_weights = sums[:, :1]
+    means = space.members.to_numpy() * values
     squares = (second - 2 * means * first + means**2 * squared_weights).clip(0)
     # A few followers may agree by chance, so each member's variance borrows from that of all.
     followers = sizes**2 / squared_weights
@@ -77,7 +87,9 @@ def first_order_errors(graph: Graph, space: Space, users: Array, backend: Backen
 
 def _follower_moments(block: Block, users: Array, fill: float) -> tuple[Array, ...]:
     """Over each member's followers, with squared weights: the sums of 1, 1 / r, x and x^2. Then the table's total."""
-    xp, squares, row_sums = block.backend.xp, block.squares[1], block.row_sums + fill * block.columns
+    xp = block.backend.xp
+    squares = block.squares[1]
+    row_sums = block.row_sums + fill * block.columns
     counts = squares @ xp.stack([xp.ones(len(users)), 1 / row_sums], axis=1)
     return counts, squares @ users, squares @ users**2, row_sums.sum(keepdims=True)
 
@@ -96,12 +108,29 @@ def bootstrap(
 ) -> Bootstrap:
     """Resamples the users, fits the space again, turns it onto the fitted axes, and refits each issue.
 
-    `groups` gives, by issue, the row numbers or masks of its negative and positive users in `space.users`.
+    Args:
+        follows: The edges that the space was fitted on.
+        space: From `embed`.
+        groups: By issue, the row numbers or masks of its negative and positive users in `space.users`.
+        balance: As for `find_direction`, for all issues or by issue.
+        draws: How many resamples, 20 or more.
+        alpha: Of the DER index.
+        seed: Of the random draws.
+        device: "auto", "cpu" or "cuda".
+        report: Called with the number of draws that are done, and of all.
+
+    >>> follows = np.random.default_rng(0).random((600, 20)) < np.kron([[0.6, 0.2], [0.2, 0.6]], np.ones((300, 10)))
+    >>> bootstrap(follows, polargpu.embed(follows), draws=20).polarization.columns.tolist()
+    ['der', 'se', 'low', 'high']
     """
     if draws < MIN_DRAWS:
         raise InputError(f"A bootstrap needs {MIN_DRAWS} draws or more, not {draws}.")
-    graph, backend, rng = space.fitted_graph(follows), choose(device), np.random.default_rng(seed)
-    n, axes, fitted = len(graph.users), list(space.members), space.members.to_numpy()
+    graph = space.fitted_graph(follows)
+    backend = choose(device)
+    rng = np.random.default_rng(seed)
+    n = len(graph.users)
+    axes = list(space.members)
+    fitted = space.members.to_numpy()
     sides = {name: np.zeros(n, dtype=np.int8) for name in groups or {}}
     for name, pair in (groups or {}).items():
         for sign, group in zip((-1, 1), pair, strict=True):
@@ -118,7 +147,8 @@ def bootstrap(
     def resample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         drawn = Graph(graph.matrix[rows], pd.RangeIndex(n), pd.RangeIndex(len(fitted)))
         again = refit(drawn, space, backend)
-        present, members = again.members.index.to_numpy(), np.full(fitted.shape, np.nan)
+        present = again.members.index.to_numpy()
+        members = np.full(fitted.shape, np.nan)
         rotation, *_ = procrustes(again.members.to_numpy(), fitted[present], again.masses["members"].to_numpy())
         members[present] = again.members.to_numpy() @ rotation
         return members, *measure(again.users.to_numpy() @ rotation, rows[again.users.index])
@@ -134,7 +164,8 @@ def bootstrap(
     members, drawn_lines, drawn_indices = map(np.array, zip(*samples, strict=True))
 
     errors = pd.DataFrame(members.reshape(len(samples), -1)).std().to_numpy().reshape(fitted.shape)
-    names, error = pd.Index([*axes, *sides], name="direction"), drawn_indices.std(axis=0, ddof=1)
+    names = pd.Index([*axes, *sides], name="direction")
+    error = drawn_indices.std(axis=0, ddof=1)
     return Bootstrap(
         intervals(space.members, pd.DataFrame(errors, space.members.index, axes)),
         _angles(names, lines, drawn_lines),
@@ -151,17 +182,17 @@ def _angles(names: pd.Index, lines: np.ndarray, drawn: np.ndarray) -> pd.DataFra
         if b < axes:
             continue
         side = -1 if lines[a] @ lines[b] < 0 else 1
-        apart, drawn_apart = lines[a] - side * lines[b], drawn[:, a] - side * drawn[:, b]
+        apart = lines[a] - side * lines[b]
+        drawn_apart = drawn[:, a] - side * drawn[:, b]
         angle, drawn_angles = (
             np.degrees(2 * np.arcsin((np.linalg.norm(x, axis=-1) / 2).clip(max=1))) for x in (apart, drawn_apart)
         )
         margin = np.quantile(np.abs(drawn_angles - angle), 0.95)
         # Noise can only open an angle that is truly 0, so 0 stays in while noise could explain it all.
         maybe_none = np.linalg.norm(apart) <= np.quantile(np.linalg.norm(drawn_apart - apart, axis=1), 0.95)
-        low, high = 0 if maybe_none else max(0, angle - margin), min(90, angle + margin)
+        low = 0 if maybe_none else max(0, angle - margin)
+        high = min(90, angle + margin)
         together = np.mean(clusters[:, a] == clusters[:, b])
         rows.append((names[a], names[b], angle, drawn_angles.std(ddof=1), low, high, together))
-    columns = dict.fromkeys(["direction", "other"], "str") | dict.fromkeys(
-        ["degrees", "se", "low", "high", "same_cluster"], "float"
-    )
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+    numbers = dict.fromkeys(["degrees", "se", "low", "high", "same_cluster"], float)
+    return typed_table(rows, direction=str, other=str, **numbers)

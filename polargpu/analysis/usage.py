@@ -11,16 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from polargpu.core.ids import lookup
+from polargpu.core.parties import party_key
+from polargpu.core.ragged import changes
 from polargpu.errors import InputError
-from polargpu.io.ids import lookup
 from polargpu.io.posts import Posts
-from polargpu.io.profiles import party_key
 from polargpu.io.times import DAY
-from polargpu.numerics.ragged import changes
 from polargpu.text.features import fold
 
 NO_PARTY = -1
 _LEAST_STRAY_DAYS = 365
+_MOST_DAYS = 100_000  # since 1970; later times are unreadable
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Usage:
         """parties x people, 1 for the fitted members."""
         return (self.fitted & (self.sides == np.arange(len(self.parties))[:, None])) * 1.0
 
+    @property
+    def party_sizes(self) -> dict[str, int]:
+        return dict(zip(self.parties, self.membership.sum(axis=1).astype(int).tolist(), strict=True))
+
     @cached_property
     def binary(self) -> sparse.csr_array:
         return sparse.csr_array((np.ones(self.counts.nnz), self.counts.indices, self.counts.indptr), self.counts.shape)
@@ -96,19 +101,25 @@ def tag_usage(
 
     order = pc.sort_indices(posts.found.names).to_numpy()
     names = pd.Index(posts.found.names.take(order), dtype="str", name="tag")
-    user, tag = person[posts.found.posts], np.argsort(order).astype(np.int32)[posts.found.codes]
+    user = person[posts.found.posts]
+    tag = np.argsort(order).astype(np.int32)[posts.found.codes]
     wanted = np.ones(len(names), dtype=bool) if tags is None else names.isin([fold(name.strip()) for name in tags])
     if joint:
         wanted &= _in_every_chamber(people, user, tag, len(names))
     kept = np.flatnonzero(wanted[tag] & (user >= 0))
     if not len(kept):
-        among = " among the chosen tags" * (tags is not None) + " that every chamber uses" * joint
+        among = "" if tags is None else " among the chosen tags"
+        if joint:
+            among += " that every chamber uses"
         mend = "Choose other tags" if among else 'Check the text column, or use features = "words"'
         raise InputError(f"The members' posts hold no tag{among}. {mend}.")
     used = np.bincount(tag[kept], minlength=len(names)) > 0
-    user, tag, names = user[kept], (np.cumsum(used) - 1)[tag[kept]], names[used]
+    user = user[kept]
+    tag = (np.cumsum(used) - 1)[tag[kept]]
+    names = names[used]
 
-    daily, notes = None, []
+    daily = None
+    notes = []
     if posts.seconds is not None and not np.isnan(posts.seconds).all():
         if undated := int((np.isnan(posts.seconds) & (person >= 0)).sum()):
             excluded["no readable time (over time only)"] = undated
@@ -191,16 +202,17 @@ def _count_by_day(
     user: np.ndarray, tag: np.ndarray, days: np.ndarray, shape: tuple[int, int]
 ) -> tuple[sparse.csr_array, DailyUses]:
     """One sort gives both the counts and the days of each. A day of -1 is unknown."""
-    bits = 17  # days until 2328
-    keys = (user.astype(np.int64) * shape[1] + tag) << bits | (days + 1)
+    keys = (user.astype(np.int64) * shape[1] + tag) * _MOST_DAYS + (days + 1)
     keys.sort()
-    firsts = np.flatnonzero(changes(keys >> bits))
-    rows, columns = np.divmod(keys[firsts] >> bits, shape[1])
-    indptr = np.searchsorted(rows, np.arange(shape[0] + 1))
-    counts = sparse.csr_array((np.diff(firsts, append=len(keys)), columns, indptr), shape)
     firsts = np.flatnonzero(changes(keys))
-    uses, keys = np.diff(firsts, append=len(keys)), keys[firsts]
-    entries, days = np.cumsum(changes(keys >> bits)) - 1, (keys & (1 << bits) - 1) - 1
+    uses = np.diff(firsts, append=len(keys))
+    cells = keys[firsts] // _MOST_DAYS
+    days = keys[firsts] - cells * _MOST_DAYS - 1
+    new_cell = changes(cells)
+    rows, columns = np.divmod(cells[new_cell], shape[1])
+    indptr = np.searchsorted(rows, np.arange(shape[0] + 1))
+    counts = sparse.csr_array((np.diff(firsts[new_cell], append=len(keys)), columns, indptr), shape)
+    entries = np.cumsum(new_cell) - 1
     return counts, DailyUses(entries[days >= 0], days[days >= 0], uses[days >= 0])
 
 
@@ -212,7 +224,8 @@ def _stray_dates(days: np.ndarray) -> list[str]:
     posts = posts[dates]
     low, high = np.searchsorted(np.cumsum(posts), np.array([0.1, 0.9]) * posts.sum())
     spell = np.cumsum(np.diff(dates, prepend=dates[0]) > max(_LEAST_STRAY_DAYS, dates[high] - dates[low]))
-    stray, names = spell != spell[low], dates.astype("datetime64[D]").astype(str)
+    stray = spell != spell[low]
+    names = dates.astype("datetime64[D]").astype(str)
     if not stray.any():
         return []
     listed = ", ".join(names[stray][:5]) + (" and others" if stray.sum() > 5 else "")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polargpu.io.frames import looked_up
+from polargpu.core.frames import looked_up
 from polargpu.numerics.significance import correlation_p
 
 POOLED = "all"
@@ -24,6 +24,14 @@ def validate(scores: pd.DataFrame, outside: pd.Series, *, groups: pd.DataFrame |
     """Pearson's r, the adjusted R^2 and the two-sided p of each score against `outside`, matched by index.
 
     Rows cover everyone ("all"), then each value of each column of `groups`, such as party.
+
+    Args:
+        scores: A column for each score.
+        outside: The measure to set them against.
+        groups: Columns whose values split the rows.
+
+    >>> validate(pd.DataFrame({"dim1": [1, 2, 3]}), pd.Series([1, 3, 2]))["r"].round(2).tolist()
+    [0.5]
     """
     outside = looked_up(outside, scores.index, "outside", "scores")
     subsets = {POOLED: np.ones(len(scores), dtype=bool)}

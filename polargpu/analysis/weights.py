@@ -7,8 +7,8 @@ whole of left and right.
 import numpy as np
 from scipy.sparse import csr_array
 
-from polargpu.io.graph import Graph
-from polargpu.numerics.scratch import row_spans, stack_rows
+from polargpu.core.graph import Graph
+from polargpu.runtime.scratch import row_spans, stack_rows
 
 WEIGHTS = ("auto", "raw", "log")
 HEAVIEST = 10  # times the median weight

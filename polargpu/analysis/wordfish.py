@@ -26,10 +26,17 @@ def wordfish(counts: PolarScores | pd.DataFrame | Any) -> Wordfish:
 
     Given #Polar scores, it takes the tags that three or more fitted members use, and theta rises towards
     the last party. Given a table, the first document lies below the last.
+
+    Args:
+        counts: The table, or the result of `polar_scores`.
+
+    >>> wordfish([[9, 3, 1], [4, 4, 4], [1, 3, 9]]).documents["theta"].rank().tolist()
+    [1.0, 2.0, 3.0]
     """
     sides = None
     if isinstance(counts, PolarScores):
-        usage, users = counts.usage, counts.tags["users"]
+        usage = counts.usage
+        users = counts.tags["users"]
         members = np.flatnonzero(usage.fitted)
         names = users[users >= MIN_USERS].sort_index().nlargest(max(MAX_CELLS // len(members), 200)).index
         cells = usage.counts[members][:, usage.tags.get_indexer(names)].toarray()

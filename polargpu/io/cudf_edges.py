@@ -5,7 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from polargpu.io import ids, tables
+from polargpu.core import ids
+from polargpu.io import tables
 from polargpu.io.layout import Layout
 
 ENDS = ("source", "target")

@@ -9,21 +9,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
-from polargpu.backend import cores, thread_map
+from polargpu.core import ids
+from polargpu.core.factorize import RUN, by_range, sorted_with_order
+from polargpu.core.graph import require_size
+from polargpu.core.ragged import without_repeats
+from polargpu.core.spellings import NONE, PART, Partition, encode_after, encode_partitions, filled, partition
 from polargpu.errors import InputError
-from polargpu.io import ids, tables
-from polargpu.io.graph import edge_matrix, require_size
+from polargpu.io import tables
 from polargpu.io.numbers import numbers
-from polargpu.io.spellings import NONE, PART, Dealt, deal, encode_after, encode_dealt, filled
-from polargpu.numerics.factorize import RUN, by_range, sorted_with_order
-from polargpu.numerics.scratch import spill, stack_rows
+from polargpu.runtime.scratch import spill, stack_rows
+from polargpu.runtime.threads import cores, thread_map
 
 _BYTES_PER_EDGE = 120  # while a piece is being encoded, with room for long ids
+
+
+class RowCounts(NamedTuple):
+    rows: int  # wholly empty ones aside
+    blank_rows: int  # that lack one of the two ids
+    joined_spellings: int
+    weightless_rows: int
 
 
 @dataclass
@@ -45,8 +55,9 @@ class Edges:
         self.spellings = dict.fromkeys(["source", "target"], NONE)
         self.folder: str | None = None
         self.most = int(memory // _BYTES_PER_EDGE) or 1  # edges in the works at once
-        self._waiting: list[tuple[_Piece, list[Dealt]]] = []  # pieces whose users have no codes yet
-        self._room, self._scratch = memory / 4, scratch or tempfile.gettempdir()
+        self._waiting: list[tuple[_Piece, list[Partition]]] = []  # pieces whose users have no codes yet
+        self._room = memory / 4
+        self._scratch = scratch or tempfile.gettempdir()
 
     @property
     def _textual(self) -> bool:
@@ -67,7 +78,8 @@ class Edges:
         if coded:
             piece.source = self._kept(coded["source"].codes)
         elif rows.columns["source"].type == pa.int64() and not self._textual:
-            piece.source, piece.numbered = self._kept(filled(rows.columns.pop("source"))), True
+            piece.source = self._kept(filled(rows.columns.pop("source")))
+            piece.numbered = True
         else:
             self._code_users(piece, rows.columns.pop("source"))
         self.pieces.append(piece)
@@ -84,16 +96,16 @@ class Edges:
             codes, self.spellings["source"] = encode_after(self.spellings["source"], column)
             piece.source = self._kept(codes)
             return
-        self._waiting.append((piece, deal(column)))
+        self._waiting.append((piece, partition(column)))
         if sum(len(piece.target) for piece, _ in self._waiting) >= self.most:
             self._hash_waiting()
 
     def _hash_waiting(self) -> None:
         if not self._waiting:
             return
-        pieces, dealt = zip(*self._waiting, strict=True)
+        pieces, partitions = zip(*self._waiting, strict=True)
         self._waiting = []
-        codes, self.spellings["source"] = encode_dealt(self.spellings["source"], list(chain(*dealt)))
+        codes, self.spellings["source"] = encode_partitions(self.spellings["source"], list(chain(*partitions)))
         ends = np.cumsum([len(piece.target) for piece in pieces])
         for piece, own in zip(pieces, np.split(self._kept(codes), ends), strict=False):
             piece.source = own
@@ -120,8 +132,8 @@ class Edges:
         spellings = self.spellings.pop(end)
         return ids.tidy(ids.Coded(np.append(np.arange(len(spellings)), -1), spellings), exact_ids, place)
 
-    def assemble(self, exact_ids: bool) -> tuple[csr_array, pa.Array, pa.Array, tuple[int, ...]]:
-        """The matrix, its users and members, and the counts that `Follows` has. This uses the pieces up."""
+    def assemble(self, exact_ids: bool) -> tuple[csr_array, pa.Array, pa.Array, RowCounts]:
+        """The matrix, its users and members, and what became of the rows. This uses the pieces up."""
         users, joined_users = self._tidy("source", exact_ids) if self._code_all_or_none() else (None, 0)
         members, joined_members = self._tidy("target", exact_ids)
         size = min(RUN, 1 + self.most // (4 * cores()))
@@ -140,17 +152,19 @@ class Edges:
         matrix = stack_rows(blocks(), len(members.ids), sum(len(run[0]) for run in runs), self.folder)
         user_ids = users.ids.take(np.concatenate(keys)) if users else pa.array(np.concatenate(keys))
         rows, blank, weightless = np.sum(counts, axis=0).tolist()
-        return matrix, user_ids, members.ids, (rows, blank, joined_users + joined_members, weightless)
+        return matrix, user_ids, members.ids, RowCounts(rows, blank, joined_users + joined_members, weightless)
 
 
 def _sort_run(
     piece: _Piece, span: slice, users: ids.Coded | None, members: ids.Coded
 ) -> tuple[list[np.ndarray], tuple[int, ...]]:
-    """Replaces part of a piece by its whole edges, sorted by user. Also counts rows as `Follows` does."""
+    """Replaces part of a piece by its whole edges, sorted by user. Also counts all, blank and weightless rows."""
     run = [np.asarray(column[span]) for column in (piece.source, piece.target, piece.weights) if column is not None]
     columns = [users.codes.take(run[0]) if users else run[0], *run[1:]]
-    rows, weightless = len(run[0]), 0
-    has_user, has_member = columns[0] >= 0, run[1] >= 0
+    rows = len(run[0])
+    weightless = 0
+    has_user = columns[0] >= 0
+    has_member = run[1] >= 0
     if (members.codes[:-1] < 0).any():
         has_member = members.codes.take(run[1]) >= 0
     whole = has_user & has_member
@@ -173,3 +187,25 @@ def _block(
     members: ids.Coded, users: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, csr_array]:
     return users, edge_matrix(rows, members.codes.take(targets), weights, (len(users), len(members.ids)))
+
+
+def edge_matrix(
+    users: np.ndarray, members: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
+) -> csr_array:
+    """Repeated edges count once, or add up where there are weights."""
+    if weights is not None:
+        matrix = coo_array((weights, (users, members)), shape=shape).tocsr()
+        matrix.eliminate_zeros()
+        return matrix
+    # Sorting one packed key per edge is several times faster than SciPy's scatter and row sorts.
+    bits = shape[1].bit_length()
+    packed: Any = np.uint32 if (shape[0] + 1) << bits <= 1 << 32 else np.uint64
+    edges = users.astype(packed)
+    edges <<= bits
+    np.bitwise_or(edges, members, out=edges, dtype=packed, casting="unsafe")
+    edges.sort()
+    edges = without_repeats(edges)
+    index = np.int32 if len(edges) < 1 << 31 else np.int64
+    indptr = np.searchsorted(edges, np.arange(shape[0] + 1, dtype=packed) << bits).astype(index)
+    edges &= (1 << bits) - 1
+    return csr_array((np.ones(len(edges), dtype=np.int8), edges.astype(index), indptr), shape=shape)

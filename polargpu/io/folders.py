@@ -31,7 +31,8 @@ def _unused_columns(lists: Source) -> list[str]:
 
 
 def _target_is_misspelt(lists: Source) -> bool:
-    target, unused = lists.required["target"], _unused_columns(lists)
+    target = lists.required["target"]
+    unused = _unused_columns(lists)
     named_by_user = target != "target"
     return bool(unused) and (named_by_user or bool(difflib.get_close_matches(target, unused, cutoff=0.75)))
 

@@ -9,13 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import Backend, in_background, thread_stream
+from polargpu.core import ids
+from polargpu.core.graph import Graph, require_size
 from polargpu.errors import InputError
-from polargpu.io import ids, tables
+from polargpu.io import tables
 from polargpu.io.cudf_edges import encode_with_cudf
-from polargpu.io.edges import Edges
+from polargpu.io.edges import Edges, RowCounts
 from polargpu.io.folders import require_follower_lists
-from polargpu.io.graph import Graph, require_size
+from polargpu.runtime.device import Backend
+from polargpu.runtime.threads import in_background, thread_stream
 
 _PIECE_EDGES = 1 << 20
 _WEIGHTED_PIECE_EDGES = 1 << 25  # weights take their decimal mark from a whole piece
@@ -24,10 +26,7 @@ _WEIGHTED_PIECE_EDGES = 1 << 25  # weights take their decimal mark from a whole 
 @dataclass(frozen=True)
 class Follows:
     graph: Graph
-    rows: int  # wholly empty ones aside
-    blank_rows: int  # that lack one of the two ids
-    joined_spellings: int
-    weightless_rows: int
+    counts: RowCounts
     library: str
 
 
@@ -36,7 +35,9 @@ def read_follows(
 ) -> Follows:
     """The edges take about `memory` bytes at most, beside the ids. Beyond that they go to files in `scratch`."""
     memory = memory or default_memory()
-    edges, cudf, on_gpu = Edges(memory, scratch), backend.rapids("cudf"), None
+    edges = Edges(memory, scratch)
+    cudf = backend.rapids("cudf")
+    on_gpu = None
     if cudf and sum(path.stat().st_size for path in source.paths) < memory / 8:
         with suppress(MemoryError, RuntimeError, ValueError, OverflowError):  # Arrow then reads it, or says why not
             on_gpu = encode_with_cudf(cudf, source)
@@ -44,16 +45,16 @@ def read_follows(
         edges.add(*on_gpu)
     else:
         _read_with_arrow(source, edges)
-    matrix, users, members, (rows, blank, joined, weightless) = edges.assemble(exact_ids)
+    matrix, users, members, counts = edges.assemble(exact_ids)
     if not matrix.nnz:
         raise InputError(
             f"{source.where} holds no edges. It needs one row for each follower and target, with any weight above 0."
         )
     require_size(matrix.shape, source.where)
-    require_follower_lists(source, rows - blank, matrix.nnz)
+    require_follower_lists(source, counts.rows - counts.blank_rows, matrix.nnz)
     user_ids, member_ids = (pd.Index(ids.as_text(names), dtype="str") for names in (users, members))
     graph = Graph(matrix, user_ids, member_ids, edges.folder).without_isolates()
-    return Follows(graph, rows, blank, joined, weightless, library="cudf" if on_gpu else "pyarrow")
+    return Follows(graph, counts, library="cudf" if on_gpu else "pyarrow")
 
 
 def default_memory() -> float:
@@ -73,12 +74,15 @@ def _read_with_arrow(source: tables.Source, edges: Edges) -> None:
         return part
 
     parts: list[tables.Rows] = []
-    size, adding = 0, None
+    size = 0
+    adding = None
     for part in thread_stream(compact, tables.stream(source)):
         if size >= min(edges.most, _WEIGHTED_PIECE_EDGES if "weight" in part.columns else _PIECE_EDGES):
             if adding:
                 adding.result()
-            adding, parts, size = in_background(edges.add, tables.join(parts)), [], 0
+            adding = in_background(edges.add, tables.join(parts))
+            parts = []
+            size = 0
         parts.append(part)
         size += len(part.columns["source"])
     if adding:

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.core.spellings import first_true
 from polargpu.errors import InputError
-from polargpu.io.tables import Rows, first_true
+from polargpu.io.tables import Rows
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"]
 _SPACERS = "[ '’\u00a0\u202f]"
@@ -25,7 +26,7 @@ def numbers(rows: Rows, role: str, *, whole: bool = False, low: float = -np.inf,
     wrong = (values < low) | (values > high) | np.isinf(values) | (whole & (np.floor(values) < values))
     if wrong.any():
         row = int(wrong.argmax())
-        bounds = f" from {low:g}" * bool(np.isfinite(low)) + f" to {high:g}" * bool(np.isfinite(high))
+        bounds = "".join(f" {word} {end:g}" for word, end in (("from", low), ("to", high)) if np.isfinite(end))
         raise InputError(
             f"{rows.place(row, role)}: {values[row]:g} is not a {'whole' if whole else 'finite'} "
             f"number{bounds}. Mend the value."
@@ -44,7 +45,8 @@ def _parse(rows: Rows, role: str, written: pa.Array, codes: np.ndarray, whole: b
 
     readings, failures = [], []
     for mark in rows.source.decimal or ".,":
-        group, point = f"(?:{_SPACERS}|{re.escape('.' if mark == ',' else ',')})", re.escape(mark)
+        group = f"(?:{_SPACERS}|{re.escape('.' if mark == ',' else ',')})"
+        point = re.escape(mark)
         integer = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
         valid = pc.match_substring_regex(text, rf"^[+-]?(?:{integer}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?$")
         if (failure := first_true(pc.invert(valid))) is not None:

@@ -11,11 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_stream
+from polargpu.core import ids
+from polargpu.core.frames import as_pandas
 from polargpu.errors import InputError, require_choice
-from polargpu.io import ids, tables, times
-from polargpu.io.frames import as_pandas
+from polargpu.io import tables, times
 from polargpu.io.layout import opened
+from polargpu.runtime.threads import thread_stream
 from polargpu.text import features
 
 _FRAME_ROWS = 50_000
@@ -61,7 +62,8 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     require_choice("features", reading.features, features.KINDS)
 
     def reduce(rows: tables.Rows) -> tuple[tables.Rows, features.Occurrences, np.ndarray]:
-        texts, rest = rows.text("text").combine_chunks(), rows.only("author", "time", "id")
+        texts = rows.text("text").combine_chunks()
+        rest = rows.only("author", "time", "id")
         if "id" in rest.columns or len(rows.source.paths) > 1:
             hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
             rest.columns["text"] = pa.chunked_array([hashes])
@@ -75,7 +77,8 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     if not len(authors.ids):
         raise InputError(f"{rows.source.where} holds no post with an author.")
     dropped = {"no author": int((np.concatenate(written) & (authors.codes < 0)).sum())}
-    seconds, notes = None, []
+    seconds = None
+    notes = []
     if "time" in rows.columns:
         seconds = times.seconds(rows.columns["time"], reading.day_first, partial(rows.place, role="time"))
         _require_mostly_readable(rows, np.isnan(seconds), authors.codes >= 0)

@@ -9,11 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_map, thread_stream
+from polargpu.core import ids
+from polargpu.core.parties import party_key, party_name
+from polargpu.core.spellings import NONE
 from polargpu.errors import InputError
-from polargpu.io import ids, tables
+from polargpu.io import tables
 from polargpu.io.numbers import MISSING, numbers
-from polargpu.io.spellings import NONE
+from polargpu.runtime.threads import thread_map, thread_stream
 
 SCALE = "survey_"  # starts the role of each of a survey's columns
 _PART_ROWS = 1 << 17
@@ -24,10 +26,6 @@ _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "followers": {"whole": True, "low": 0},
     "posts": {"whole": True, "low": 0},
     "sentiment": {"whole": True, "low": 1, "high": 5},
-}
-_US_PARTIES = {
-    **dict.fromkeys(["d", "dem", "democrat", "democrats", "democratic", "democratic party"], "D"),
-    **dict.fromkeys(["r", "rep", "gop", "republican", "republicans", "republican party"], "R"),
 }
 _VOTEVIEW_PARTIES = {"100": "D", "200": "R", "328": "I"}
 
@@ -71,7 +69,8 @@ def _trimmed(rows: tables.Rows, role: str) -> Any:
 
 def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False) -> Profiles:
     """Rows that repeat an id must agree, unless `last_wins`, as for profiles collected twice."""
-    source, raw = rows.source, ids.encode(rows.columns["id"])
+    source = rows.source
+    raw = ids.encode(rows.columns["id"])
     coded, _ = ids.tidy(raw, exact_ids, partial(rows.place, role="id"))
     if not len(coded.ids):
         raise InputError(f"{source.where} has no row with an id. Fill it, or remove [{source.name}].")
@@ -97,7 +96,8 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         congress = frame.pop("congress").fillna(0).to_numpy()[named]
         named = named[congress == pd.Series(congress).groupby(coded.codes[named]).transform("max")]
         last_wins = True
-    last, codes = np.zeros(len(coded.ids), dtype=np.int64), coded.codes[named]
+    last = np.zeros(len(coded.ids), dtype=np.int64)
+    codes = coded.codes[named]
     np.maximum.at(last, codes, named)
     earlier = named[last[codes] != named] if len(named) > len(last) else named[:0]
     later = last[coded.codes[earlier]]
@@ -119,16 +119,6 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         blank_ids=int((unnamed.notna() & unnamed.ne("")).any(axis=1).sum()),
         superseded=int(differ.sum()),
     )
-
-
-def party_name(written: str) -> str:
-    """D and R for the usual spellings of the two US parties; any other name as it is."""
-    return _US_PARTIES.get(written.strip().rstrip(".").casefold(), written.strip())
-
-
-def party_key(written: str) -> str:
-    """What is compared when party names are matched."""
-    return party_name(written).casefold()
 
 
 def _parties(written: pd.Series) -> pd.Series:

@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polargpu.core.limits import LIMITS, require_at_most
 from polargpu.errors import InputError, first_line
 from polargpu.io.layout import Layout, Wanted, opened, plain, plain_name, refuse_float_ids
-from polargpu.limits import LIMITS, require_at_most
 
 _UNREADABLE = (
     *(OSError, EOFError, UnicodeError, RecursionError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error),
@@ -132,7 +132,8 @@ def _short_enough(rows: Rows) -> Rows:
 
 
 def join(parts: Iterable[Rows]) -> Rows:
-    parts, columns = list(parts), {}
+    parts = list(parts)
+    columns = {}
     parts = [part for part in parts if part.spans] or parts
     for role in parts[0].columns:
         pieces = [part.columns[role] for part in parts]
@@ -174,8 +175,3 @@ def explained(source: Source, path: Path) -> Iterator[None]:
                 f'encoding in [{source.name}], such as "cp1252" or "utf-16".'
             ) from None
         raise InputError(f"{path} cannot be read: {first_line(error)}. Check that the file is whole.") from None
-
-
-def first_true(mask: pa.Array | pa.ChunkedArray) -> int | None:
-    index = pc.index(mask, True).as_py()
-    return None if index < 0 else index

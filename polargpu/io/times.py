@@ -111,8 +111,8 @@ def _days(dates: list[str], day_first: bool | None, ambiguous: Callable[[int], I
         differ = np.abs(days - months) > 0
         if only_days.any() and only_months.any():
             raise ambiguous(int(max(only_days.argmax(), only_months.argmax())))
-        settled = only_days.any() or only_months.any() or all("." in dates[k] for k in np.flatnonzero(differ))
-        if not settled:
+        decided = only_days.any() or only_months.any() or all("." in dates[k] for k in np.flatnonzero(differ))
+        if not decided:
             raise ambiguous(int(differ.argmax()))
         day_first = not only_months.any()
     return days if day_first else months

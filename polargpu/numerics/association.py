@@ -17,7 +17,8 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 def chi_squared(users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Pearson's, uncorrected. With two parties it has the sign of the difference in their rates."""
-    used, n = users.sum(axis=0), sizes.sum(axis=0)
+    used = users.sum(axis=0)
+    n = sizes.sum(axis=0)
     if len(users) == 2:
         excess = users[1] * sizes[0] - users[0] * sizes[1]
         return ratio(n * excess * np.abs(excess), sizes[0] * sizes[1] * used * (n - used))
@@ -26,7 +27,8 @@ def chi_squared(users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def purpletag(users: np.ndarray, sizes: np.ndarray, tags: int | np.ndarray) -> np.ndarray:
     """The authors' program: chi-squared over a tag's users only, signed by smoothed rates."""
-    excess, used = users[1] * sizes[0] - users[0] * sizes[1], users.sum(axis=0)
+    excess = users[1] * sizes[0] - users[0] * sizes[1]
+    used = users.sum(axis=0)
     rates = (1 + users) / (tags + sizes)
     return np.where(rates[1] > rates[0], 1, -1) * ratio(excess**2, sizes[0] * sizes[1] * used)
 
@@ -60,7 +62,8 @@ def held_out_lean(
     """
     own = np.array([[1, 0, 0], [0, 1, 0]])[:, :, None]  # in each party's count, for the sides 0, 1 and -1
     others = users[:, None] - own
-    leans, support = lean(others, sizes[:, None] - own), others.sum(axis=0)
+    leans = lean(others, sizes[:, None] - own)
+    support = others.sum(axis=0)
     trust = np.abs(leans) * support / (support + _HALF_TRUST)
     cells = (sides % 3 * users.shape[1]).take(person) + tag
     weights = trust.take(cells) * (1 + np.log(uses))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polargpu.backend import Array, Backend, cores, thread_map, thread_stream
-from polargpu.numerics.ragged import offsets_of
+from polargpu.core.ragged import offsets_of
+from polargpu.runtime.device import Array, Backend
+from polargpu.runtime.threads import cores, thread_map, thread_stream
 
 _CHUNK = 1 << 15  # users whose arrays stay in a core's own cache
 _BLOCK = 1 << 20  # and in the one that cores share
@@ -14,10 +15,13 @@ _BLOCK = 1 << 20  # and in the one that cores share
 def bin_users(positions: Array, limit: float, bins: int, backend: Backend) -> tuple[Array, Array, Array]:
     """Each user's cell in [-limit, limit]^axes (row-major, -1 outside), the users per cell, and each user's
     distance from the first axis, which is not finite if a coordinate is not."""
-    xp, (users, axes) = backend.xp, positions.shape
-    cells, distances = xp.empty(users, dtype=np.int32), xp.empty(users)
+    xp = backend.xp
+    users, axes = positions.shape
+    cells = xp.empty(users, dtype=np.int32)
+    distances = xp.empty(users)
     if backend.cuda:
-        rows, totals = xp.ascontiguousarray(positions), xp.zeros(bins**axes, dtype=np.int32)
+        rows = xp.ascontiguousarray(positions)
+        totals = xp.zeros(bins**axes, dtype=np.int32)
         backend.launch("bin_users", users, rows, users, axes, limit, bins, cells, totals, distances)
         return cells, totals, distances
 
@@ -47,7 +51,8 @@ def bin_labels(
     labels: Sequence[np.ndarray], cells: Array, kept: np.ndarray, all_cells: int, distances: Array, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each label's users per kept cell, and the sum of their distances. A label is its users' ascending rows."""
-    xp, width = backend.xp, len(kept)
+    xp = backend.xp
+    width = len(kept)
     slots = np.full(all_cells + 1, width, dtype=np.int32)  # cell -1 reads the last entry
     slots[kept] = np.arange(width)
     if backend.cuda and labels:
@@ -59,7 +64,8 @@ def bin_labels(
         uses = backend.csr(xp.ones(len(users)), users, xp.asarray(starts, dtype=np.int32), len(cells))
         return backend.to_host(counts), backend.to_host(uses @ distances)
 
-    counts, sums = np.zeros((len(labels), width), dtype=np.int32), np.zeros(len(labels))
+    counts = np.zeros((len(labels), width), dtype=np.int32)
+    sums = np.zeros(len(labels))
     marks = np.arange(0, len(cells) + _BLOCK, _BLOCK, dtype=np.int32)
     cuts = [rows.searchsorted(marks).tolist() for rows in labels]
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from polargpu.numerics.scratch import row_spans
+from polargpu.runtime.scratch import row_spans
 
 _SAMPLES = (6, 150)  # entries per column
 _SPAN = 1 << 18  # entries, which fit in the cache

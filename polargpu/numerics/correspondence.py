@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polargpu.backend import Array, one_blas_thread
-from polargpu.numerics.blocks import Block, RowBlocks
 from polargpu.numerics.gram import half_gram
 from polargpu.numerics.svd import ANGLE, leading_eigenpairs, randomized_eigenpairs
+from polargpu.runtime.blocks import Block, RowBlocks
+from polargpu.runtime.device import Array
+from polargpu.runtime.threads import one_blas_thread
 
 _FEW_VECTORS = 4  # up to this many, SciPy multiplies them faster one by one than together
 _THREADED_SIDE = 1500  # below this, BLAS threads gain less than they cost the next pass by spinning
@@ -32,7 +33,9 @@ class Table:
     """
 
     def __init__(self, matrix: RowBlocks, regularization: float) -> None:
-        xp, (n, m), host = matrix.backend.xp, matrix.shape, matrix.host
+        xp = matrix.backend.xp
+        n, m = matrix.shape
+        host = matrix.host
         self.matrix = matrix
         self.fill = fill = regularization * float(host.nnz if matrix.binary else host.data.sum(dtype=float)) / (n * m)
         sums, weighted, squares, weights = matrix.run(_margins, fill)
@@ -41,7 +44,8 @@ class Table:
         self._diagonal = squares
         self._column_squares = squares + 2 * fill * weighted + fill**2 * weights
         # left @ right' is all of S'S that is not sparse: the centring and the fill.
-        scale, root_masses = 1 / xp.sqrt(self.column_sums), xp.sqrt(self.column_sums / self.total)
+        scale = 1 / xp.sqrt(self.column_sums)
+        root_masses = xp.sqrt(self.column_sums / self.total)
         cross = (weighted + fill * weights / 2) * scale * fill
         self._scale = scale[:, None]
         self._left, self._right = (
@@ -50,7 +54,10 @@ class Table:
 
     def axes(self, count: int, solver: str, seed: int, angle: float = ANGLE) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` non-zero singular values and the columns' standard coordinates on their axes."""
-        backend, scale, left, right = self.matrix.backend, self._scale, self._left, self._right
+        backend = self.matrix.backend
+        scale = self._scale
+        left = self._left
+        right = self._right
         count = min(count, len(scale))
 
         def times_gram(rows: Array) -> Array:
@@ -71,7 +78,8 @@ class Table:
         if solver == "gram":
             with one_blas_thread() if len(gram) < _THREADED_SIDE else nullcontext():
                 values, vectors = leading_eigenpairs(gram, count, backend)
-        values, standard = backend.to_host(values), backend.to_host(vectors * scale) * np.sqrt(self.total)
+        values = backend.to_host(values)
+        standard = backend.to_host(vectors * scale) * np.sqrt(self.total)
         real = values > _ZERO_INERTIA
         return np.sqrt(values[real]), standard[:, real]
 
@@ -120,7 +128,9 @@ def _row_weights(block: Block, fill: float) -> Array:
 
 def _margins(block: Block, fill: float) -> tuple[Array, ...]:
     """Column sums of A, of A / r and of A^2 / r, and the sum of 1 / r."""
-    xp, weights, transpose = block.backend.xp, _row_weights(block, fill), block.pair[1]
+    xp = block.backend.xp
+    weights = _row_weights(block, fill)
+    transpose = block.pair[1]
     weighted = transpose @ weights
     squares = weighted.copy() if block.weights is None else block.squares[1] @ weights
     return transpose @ xp.ones(len(weights)), weighted, squares, weights.sum(keepdims=True)
@@ -137,17 +147,21 @@ def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
 
 
 def _gram_times_each(block: Block, fill: float, rows: Array) -> tuple[Array]:
-    (matrix, transpose), weights = block.pair, _row_weights(block, fill)
+    matrix, transpose = block.pair
+    weights = _row_weights(block, fill)
     return (block.backend.xp.stack([transpose @ (weights * (matrix @ row)) for row in rows]),)
 
 
 def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:
-    weights, matrix = _row_weights(block, fill), block.pair[0]
+    weights = _row_weights(block, fill)
+    matrix = block.pair[0]
     if block.weights is None:  # SciPy takes little longer for one more column
         sums = matrix @ block.backend.xp.column_stack([standard, column_weights])
-        coordinates, squares = sums[:, :-1], sums[:, -1]
+        coordinates = sums[:, :-1]
+        squares = sums[:, -1]
     else:
-        coordinates, squares = matrix @ standard, block.squares[0] @ column_weights
+        coordinates = matrix @ standard
+        squares = block.squares[0] @ column_weights
     if fill:
         coordinates += fill * standard.sum(axis=0)
         squares += 2 * fill * (matrix @ column_weights) + fill**2 * column_weights.sum()

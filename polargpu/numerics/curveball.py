@@ -20,25 +20,28 @@ _RANDOM_BITS = 16  # at least, in the keys that deal the entries out
 
 def same_degrees(matrix: csr_array, rng: np.random.Generator) -> Iterator[csr_array]:
     """Shuffled copies, without end. Weights stay with their columns."""
-    trades, rounds = _Trades(matrix, rng), _FIRST_ROUNDS
+    trades = _Trades(matrix, rng)
+    rounds = _FIRST_ROUNDS
     weights = WeightModel(matrix) if matrix.data.min() < matrix.data.max() else None
     while True:
         for _ in range(rounds):
             trades.trade()
         rounds = _ROUNDS_BETWEEN
         shuffled = csr_array((matrix.data, trades.columns_by_row(), matrix.indptr), matrix.shape)
-        yield weights.dealt_to(shuffled, rng) if weights else shuffled
+        yield weights.assigned_to(shuffled, rng) if weights else shuffled
 
 
 class _Trades:
     """Rows sit in seats, and the rows in seats 2k and 2k + 1 trade. Sorting packed keys does all the grouping."""
 
     def __init__(self, matrix: csr_array, rng: np.random.Generator) -> None:
-        degrees, self._rng = np.diff(matrix.indptr), rng
+        degrees = np.diff(matrix.indptr)
+        self._rng = rng
         self._row_bits, self._column_bits = (size.bit_length() for size in matrix.shape)
         narrow = self._row_bits + max(self._column_bits, _RANDOM_BITS) <= 32
         self._type: Any = np.uint32 if narrow else np.uint64
-        self._log_degrees, self._row_in_seat = np.log1p(degrees), np.arange(len(degrees))
+        self._log_degrees = np.log1p(degrees)
+        self._row_in_seat = np.arange(len(degrees))
         self._seats = np.repeat(np.arange(len(degrees), dtype=self._type), degrees)  # of each entry
         self._columns = matrix.indices.astype(self._type)
 
@@ -54,7 +57,8 @@ class _Trades:
         keys |= self._columns << 1
         keys.sort()
 
-        cells, alone = keys >> 1, np.ones(len(keys), dtype=bool)
+        cells = keys >> 1
+        alone = np.ones(len(keys), dtype=bool)
         differs = cells[1:] != cells[:-1]
         alone[1:] = differs
         alone[:-1] &= differs

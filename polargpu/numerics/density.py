@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from polargpu.backend import Array, Backend
-from polargpu.numerics.ragged import tally
+from polargpu.core.ragged import tally
+from polargpu.runtime.device import Array, Backend
 
 # Binning and reading back err by at most 1 / (6 NODES^2) = 4e-5, for a tie halfway between two nodes.
 NODES = 64  # per bandwidth
@@ -21,13 +21,15 @@ def merge_close(
     This spares sorting them. Only a window of cells is kept, and values beyond it stay single points.
     Rows are padded to one length with points of no weight.
     """
-    xp, (rows, n) = backend.xp, values.shape
+    xp = backend.xp
+    rows, n = values.shape
     shift = 64 - n.bit_length()
     bits = min(shift - n.bit_length(), 30)
     # For a small sample, sorting costs less than the window would.
     width = _WINDOW_CELLS if n >= _WINDOW_CELLS // 8 and bits >= 10 else 0
     width *= max(1, round((n / 2e6) ** 0.5))  # cells narrow as the bandwidth does
-    cells, outside = xp.zeros((rows, width), dtype=np.uint64), xp.full((rows, n), not width, dtype=bool)
+    cells = xp.zeros((rows, width), dtype=np.uint64)
+    outside = xp.full((rows, n), not width, dtype=bool)
     scales = centres, factors, 2.0**bits / cell_sizes
     if width and backend.cuda:
         backend.launch("merge", rows * n, values, rows, n, *scales, width, bits, shift, cells, outside)
@@ -42,7 +44,8 @@ def merge_close(
         counts = (packed >> shift).astype(np.float64)
         means = (occupied - width // 2 + (packed & (1 << shift) - 1) / (counts * 2.0**bits)) * cell_sizes[row]
         singles = xp.sort((values[row][xp.flatnonzero(outside[row])] - centres[row]) * factors[row])
-        below, ones = int((singles < 0).sum()), xp.ones(len(singles))
+        below = int((singles < 0).sum())
+        ones = xp.ones(len(singles))
         merged.append(([singles[:below], means, singles[below:]], [ones[:below], counts, ones[below:]]))
     longest = max(sum(map(len, parts)) for parts, _ in merged)
     points, weights = xp.empty((rows, longest)), xp.zeros((rows, longest))
@@ -57,8 +60,11 @@ def _merge_on_cpu(
     values: np.ndarray, scales: list[float], cells: np.ndarray, outside: np.ndarray, bits: int, shift: int
 ) -> None:
     centre, factor, fineness = scales
-    half, size = len(cells) // 2 << bits, min(len(values), 2 * len(cells))
-    places, addends, room = np.empty(size, dtype=np.int32), np.empty(size, dtype=np.int64), np.empty(CHUNK)
+    half = len(cells) // 2 << bits
+    size = min(len(values), 2 * len(cells))
+    places = np.empty(size, dtype=np.int32)
+    addends = np.empty(size, dtype=np.int64)
+    room = np.empty(CHUNK)
     for start in range(0, len(values), size):
         batch = values[start : start + size]
         for first in range(0, len(batch), CHUNK):
@@ -69,7 +75,8 @@ def _merge_on_cpu(
             beyond = np.zeros(0, dtype=int)
             if not -half < fine.min() <= fine.max() < half:
                 beyond = np.flatnonzero(~(np.abs(fine) < half))
-                outside[start + first + beyond], fine[beyond] = True, 0
+                outside[start + first + beyond] = True
+                fine[beyond] = 0
             addend = addends[part]
             addend[:] = fine
             addend += half
@@ -103,8 +110,11 @@ def kernel_sums(ascending: Array, weights: Array, bandwidths: Array, backend: Ba
 
 
 def _on_cuda(places: Array, weights: Array, nodes: int, taps: np.ndarray, backend: Backend) -> Array:
-    xp, count = backend.xp, len(places)
-    masses, heights, sums = xp.zeros(nodes, dtype=np.uint64), xp.empty(nodes), xp.empty(count)
+    xp = backend.xp
+    count = len(places)
+    masses = xp.zeros(nodes, dtype=np.uint64)
+    heights = xp.empty(nodes)
+    sums = xp.empty(count)
     backend.launch("deposit", count, places, weights, count, masses)
     backend.launch("smooth", nodes, masses, nodes, xp.asarray(taps), REACH, heights)
     backend.launch("interpolate", count, places, count, heights, sums)

@@ -6,8 +6,9 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.special import erf
 
-from polargpu.backend import Array, Backend, one_blas_thread
 from polargpu.numerics.density import CHUNK, NODES, kernel_sums, merge_close
+from polargpu.runtime.device import Array, Backend
+from polargpu.runtime.threads import one_blas_thread
 
 _GPU_BATCH = 1 << 28  # values per pass, which bounds the working memory at about 7 GB
 
@@ -20,9 +21,11 @@ def der_index(
     With `points`, the rows are directions, and the points are projected on them where the backend is.
     Raises FloatingPointError if a value is not finite.
     """
-    xp, (count, n) = backend.xp, samples.shape
+    xp = backend.xp
+    count, n = samples.shape
     if points is not None:
-        points, n = xp.asarray(points), len(points)
+        n = len(points)
+        points = xp.asarray(points)
     step = max(1, _GPU_BATCH // n) if backend.cuda else 1
 
     def measure(rows: np.ndarray) -> np.ndarray:
@@ -43,7 +46,8 @@ def der_index(
 def normal_index(n: int, alpha: float) -> float:
     """What a sample of n from the standard normal distribution gives, by quadrature."""
     x, step = np.linspace(-8, 8, 1601, retstep=True)
-    width, root = math.hypot(1, bandwidth := _bandwidth(n, alpha)), math.sqrt(2 * math.pi)
+    width = math.hypot(1, bandwidth := _bandwidth(n, alpha))
+    root = math.sqrt(2 * math.pi)
     density = np.exp(-(x**2) / 2) / root
     # The estimate is the density smoothed by the kernel, and each point also counts itself.
     estimate = ((n - 1) * np.exp(-((x / width) ** 2) / 2) / width + 1 / bandwidth) / (n * root)
@@ -57,7 +61,8 @@ def _bandwidth(n: int, alpha: float) -> float:
 
 
 def _measure(values: Array, alpha: float, backend: Backend, with_error: bool) -> Array:
-    xp, n = backend.xp, values.shape[1]
+    xp = backend.xp
+    n = values.shape[1]
     mean, scale, sd, deviation = _describe(values, backend)
     bandwidths = _bandwidth(n, alpha) * xp.where(scale > 0, sd, 1.0)
     # Merging a cell's values changes a density by at most 1.5e-5 and, since no point's mean distance to
@@ -86,7 +91,8 @@ def _describe(values: Array, backend: Backend) -> tuple[Array, Array, Array, Arr
 
     Centred and on a unit range, sums neither cancel nor overflow.
     """
-    xp, n = backend.xp, values.shape[1]
+    xp = backend.xp
+    n = values.shape[1]
     step = n if backend.cuda else CHUNK
     chunks = [slice(first, first + step) for first in range(0, n, step)]
     with np.errstate(invalid="ignore"):
@@ -94,11 +100,14 @@ def _describe(values: Array, backend: Backend) -> tuple[Array, Array, Array, Arr
             [values[:, part].min(axis=1), values[:, part].max(axis=1), values[:, part].sum(axis=1)] for part in chunks
         ]
         lows, highs, sums = (xp.stack(column) for column in zip(*summaries, strict=True))
-        low, high = lows.min(axis=0), highs.max(axis=0)
-        scale, mean = high - low, xp.clip(sums.sum(axis=0) / n, low, high)
+        low = lows.min(axis=0)
+        high = highs.max(axis=0)
+        scale = high - low
+        mean = xp.clip(sums.sum(axis=0) / n, low, high)
     if not bool(xp.isfinite(scale).all()):
         raise FloatingPointError
-    moments, factor = xp.zeros((3, len(values))), 1 / xp.where(scale > 0, scale, 1.0)
+    moments = xp.zeros((3, len(values)))
+    factor = 1 / xp.where(scale > 0, scale, 1.0)
     for part in chunks:
         piece = values[:, part] - mean[:, None]
         piece *= factor[:, None]
@@ -109,7 +118,8 @@ def _describe(values: Array, backend: Backend) -> tuple[Array, Array, Array, Arr
 
 def _half_distance_sums(x: Array, weights: Array, backend: Backend) -> Array:
     """sum_j w_j |x_i - x_j| / 2 in sorted rows."""
-    below, moments = backend.xp.cumsum(weights, axis=1), backend.xp.cumsum(weights * x, axis=1)
+    below = backend.xp.cumsum(weights, axis=1)
+    moments = backend.xp.cumsum(weights * x, axis=1)
     below -= below[:, -1:] / 2
     moments -= moments[:, -1:] / 2
     below *= x

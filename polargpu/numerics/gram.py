@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from polargpu.backend import Array
-from polargpu.numerics.blocks import Block, ones
-from polargpu.numerics.ragged import offsets_of
+from polargpu.core.ragged import offsets_of
+from polargpu.runtime.blocks import Block, ones
+from polargpu.runtime.device import Array
 
 _DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
 _CPU_PAIRS = 4_000_000  # per step; at a power of two, `ones` would hold twice as many
@@ -22,7 +22,8 @@ def half_gram(block: Block, row_weights: Array) -> Array:
 
     Where A is binary, rows of equal degree must have equal weights.
     """
-    xp, columns = block.backend.xp, block.columns
+    xp = block.backend.xp
+    columns = block.columns
     degrees = np.diff(block.indptr)
     dense = degrees > _DENSE_SHARE * columns
     half = xp.zeros(columns * columns)
@@ -32,7 +33,8 @@ def half_gram(block: Block, row_weights: Array) -> Array:
         _add_pairs(half, block, batch, row_weights)
     half = half.reshape(columns, columns)
 
-    dense_rows, size = np.flatnonzero(dense), max(512, _DENSE_CELLS // columns)
+    dense_rows = np.flatnonzero(dense)
+    size = max(512, _DENSE_CELLS // columns)
     if len(dense_rows):
         data = np.ones(len(block.indices), np.int8) if block.weights is None else block.weights
         host = csr_array((data, block.indices, block.indptr), (len(degrees), columns))
@@ -46,22 +48,26 @@ def half_gram(block: Block, row_weights: Array) -> Array:
 def _batches(degrees: np.ndarray, budget: int) -> Iterator[list[tuple[int, np.ndarray]]]:
     """Lists of (degree, rows of that degree) with about `budget` pairs in all."""
     by_degree = np.argsort(degrees.astype(np.uint16), kind="stable")  # NumPy sorts 16-bit keys by radix
-    batch, room = [], budget
+    batch = []
+    room = budget
     for degree, (first, last) in enumerate(pairwise(np.cumsum(np.bincount(degrees)).tolist()), start=1):
         pairs = degree * (degree - 1) // 2
         while first < last:
             count = min(last - first, max(1, room // pairs))
             batch.append((degree, by_degree[first : first + count]))
-            first, room = first + count, room - count * pairs
+            first = first + count
+            room = room - count * pairs
             if room < pairs:
                 yield batch
-                batch, room = [], budget
+                batch = []
+                room = budget
     if batch:
         yield batch
 
 
 def _add_pairs(half: Array, block: Block, batch: list[tuple[int, np.ndarray]], row_weights: Array) -> None:
-    backend, (data, indices, _) = block.backend, block.entries
+    backend = block.backend
+    data, indices, _ = block.entries
     xp = backend.xp
     ends = offsets_of(np.array([len(rows) * degree * (degree - 1) // 2 for degree, rows in batch]))
     cells = xp.empty(int(ends[-1]), dtype=np.int32)
@@ -70,7 +76,8 @@ def _add_pairs(half: Array, block: Block, batch: list[tuple[int, np.ndarray]], r
     for (degree, rows), (start, stop) in zip(batch, pairwise(ends.tolist()), strict=True):
         entries = xp.asarray(block.indptr.take(rows)) + xp.arange(degree)[:, None]
         left, right = (xp.asarray(side) for side in _pairs(degree))
-        members, part = indices.take(entries), cells[start:stop]
+        members = indices.take(entries)
+        part = cells[start:stop]
         xp.add((members * block.columns).take(left, 0), members.take(right, 0), out=part.reshape(len(left), -1))
         if not as_product:
             values = data[entries]

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from polargpu.backend import Array, Backend, one_blas_thread
 from polargpu.errors import ConvergenceError
-from polargpu.numerics.blocks import Block, RowBlocks
+from polargpu.runtime.blocks import Block, RowBlocks
+from polargpu.runtime.device import Array, Backend
+from polargpu.runtime.threads import one_blas_thread
 
 GAMMA = 0.5
 MAX_PASSES = 1000
@@ -56,7 +57,8 @@ def levels(rows: np.ndarray) -> np.ndarray:
 
 def _penalty(rows: Array, edges: Array, prior: Prior, xp: Array) -> tuple[Array, Array, Array]:
     """The prior's value, gradient and Gauss-Newton Hessian for each row."""
-    slopes, level = _design(rows), levels(rows)
+    slopes = _design(rows)
+    level = levels(rows)
     precisions = (prior.position**-2 + prior.per_edge * edges)[:, None] * (xp.arange(rows.shape[1]) > 0)
     value = (level**2 / prior.level**2 + (rows**2 * precisions).sum(axis=1)) / 2
     hessian = slopes[:, :, None] * (slopes / prior.level**2)[:, None, :] + precisions[:, :, None] * xp.eye(
@@ -75,22 +77,30 @@ def _outer(a: Array, b: Array) -> Array:
     return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
 
 
-def _settle(block: Block, start: Array, others: Array, prior: Prior, precision: float, full: bool) -> tuple[Array, ...]:
+def _fit_rows(
+    block: Block, start: Array, others: Array, prior: Prior, precision: float, full: bool
+) -> tuple[Array, ...]:
     """Newton's method for each row of the block, given the other side, until no step exceeds `precision`.
 
     Returns the rows; with `full`, the covariances of their positions; the objective; and its gradient and
     Hessian for the other side. All allow for the last step to second order, which spares a pass.
     """
-    xp, size = block.backend.xp, start.shape[1]
-    design, rows = _design(others), start.copy()
-    columns, products = xp.ascontiguousarray(xp.concatenate([design, others[:, :1]], axis=1).T), _outer(design, design)
-    followed, offsets = block.pair[0] @ design, block.pair[0] @ others[:, 0].copy()
+    xp = block.backend.xp
+    size = start.shape[1]
+    design = _design(others)
+    rows = start.copy()
+    columns = xp.ascontiguousarray(xp.concatenate([design, others[:, :1]], axis=1).T)
+    products = _outer(design, design)
+    followed = block.pair[0] @ design
+    offsets = block.pair[0] @ others[:, 0].copy()
     covariances = xp.empty((len(rows), size - 1, size - 1) if full else (len(rows), 0))
-    value, expected, curvature = xp.zeros(1), xp.zeros(design.shape), xp.zeros((len(design), 2 * size**2))
+    value = xp.zeros(1)
+    expected = xp.zeros(design.shape)
+    curvature = xp.zeros((len(design), 2 * size**2))
     moving = xp.arange(len(rows))
     chunk = max(16, (_GPU_CELLS if block.backend.cuda else _CPU_CELLS) // len(design))
     for attempt in range(100):
-        unsettled = []
+        unconverged = []
         for first in range(0, len(moving), chunk):
             which = moving[first : first + chunk]
             own = rows[which]
@@ -108,7 +118,7 @@ def _settle(block: Block, start: Array, others: Array, prior: Prior, precision: 
             moved = own + step / xp.maximum(length * (1 + attempt // 10), 1)[:, None]
             rows[which] = moved
             done = (length < precision) | (attempt == 99)
-            unsettled.append(which[~done])
+            unconverged.append(which[~done])
             losses += penalty - (own * followed[which]).sum(axis=1) - offsets[which] + (gradient * step).sum(axis=1) / 2
             value += losses @ (done * 1.0)
             weights = _design(moved) * done[:, None]
@@ -116,7 +126,7 @@ def _settle(block: Block, start: Array, others: Array, prior: Prior, precision: 
             curvature += spread.T @ xp.concatenate([_outer(weights, weights), _outer(weights, step)], axis=1)
             if full:
                 covariances[which] = xp.linalg.inv(hessian)[:, 1:, 1:]
-        moving = xp.concatenate(unsettled)
+        moving = xp.concatenate(unconverged)
         if not len(moving):
             break
     hessians, shifts = (part.reshape(-1, size, size) for part in (curvature[:, : size**2], curvature[:, size**2 :]))
@@ -130,7 +140,7 @@ def place(
     """The best rows, given the other side, and the covariances of their positions."""
     start = _starting_rows(matrix.host, others) if start is None else start
     with one_blas_thread():
-        rows, covariances, *_ = matrix.run(_settle, others, prior, 1e-7, True, per_row=start, stacked=2)
+        rows, covariances, *_ = matrix.run(_fit_rows, others, prior, 1e-7, True, per_row=start, stacked=2)
     return rows, covariances
 
 
@@ -161,16 +171,17 @@ def _search(
     blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]], tolerance: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
     """L-BFGS, scaled by each member's own Hessian. `history` carries the curvature to the next sample."""
-    users, passes = _starting_rows(blocks.host, members), 0
+    users = _starting_rows(blocks.host, members)
+    passes = 0
     edges = weight * blocks.transpose_times(np.ones(len(users)))
 
     def evaluate(members: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
         nonlocal passes
         passes += 1
-        settled, _, *sums = blocks.run(_settle, members, USER_PRIOR, 0.05, False, per_row=users, stacked=2)
+        converged, _, *sums = blocks.run(_fit_rows, members, USER_PRIOR, 0.05, False, per_row=users, stacked=2)
         value, gradient, hessians = (weight * blocks.backend.to_host(part) for part in sums)
         penalty = _penalty(members, edges, MEMBER_PRIOR, np)
-        return settled, float(value[0] + penalty[0].sum()), gradient + penalty[1], hessians + penalty[2]
+        return converged, float(value[0] + penalty[0].sum()), gradient + penalty[1], hessians + penalty[2]
 
     users, value, gradient, hessians = evaluate(members)
     while passes < MAX_PASSES:
@@ -184,14 +195,16 @@ def _search(
             step /= 3
         if np.vdot(step, trial[2] - gradient) > 0:
             history.append((step, trial[2] - gradient))
-        members, (users, value, gradient, hessians) = members + step, trial
+        members = members + step
+        users, value, gradient, hessians = trial
     raise ConvergenceError(f'The likelihood fit did not converge in {MAX_PASSES} passes. Use model = "ca".')
 
 
 def _inverse_hessian_times(
     gradient: np.ndarray, hessians: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
-    result, shares = gradient.copy(), []
+    result = gradient.copy()
+    shares = []
     for step, change in reversed(history):
         shares.append(np.vdot(step, result) / np.vdot(step, change))
         result -= shares[-1] * change

@@ -1,12 +1,14 @@
 """Logistic regression (L2, C = 1, free intercept) and the uncertainty of what it finds."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from polargpu.backend import Backend
 from polargpu.errors import ConvergenceError
 from polargpu.numerics.significance import Z
+from polargpu.runtime.device import Backend
 
 _CONE_DRAWS = 20_000
 _MAX_NEWTON_STEPS = 50
@@ -32,21 +34,26 @@ def stratified_folds(classes: np.ndarray, count: int, rng: np.random.Generator) 
 
 
 def fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend) -> np.ndarray:
-    """The coefficients, then the intercept. C = 1 is cuML's default."""
-    start = np.zeros(x.shape[1] + 1)
-    if cuml := backend.rapids("cuml"):
-        model = cuml.LogisticRegression(tol=1e-10, max_iter=10_000, output_type="numpy")
-        model.fit(x, y.astype(np.float64), sample_weight=weights)
-        start = np.append(model.coef_, model.intercept_)
-    return settle(start, x, y, weights)
+    """The coefficients, then the intercept."""
+    cuml = backend.rapids("cuml")
+    start = cuml_solution(cuml, x, y, weights) if cuml else np.zeros(x.shape[1] + 1)
+    return newton(start, x, y, weights)
 
 
-def settle(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def cuml_solution(cuml: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """C = 1 is cuML's default."""
+    model = cuml.LogisticRegression(tol=1e-10, max_iter=10_000, output_type="numpy")
+    model.fit(x, y.astype(np.float64), sample_weight=weights)
+    return np.append(model.coef_, model.intercept_)
+
+
+def newton(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Newton steps until the gradient vanishes.
 
     cuML does not report convergence, so this checks it, and brings it to the same digits as the CPU.
     """
-    design, solution = _design(x), start
+    design = _design(x)
+    solution = start
     loss = _loss(solution, design, y, weights)
     for _ in range(_MAX_NEWTON_STEPS):
         residuals, hessian = _derivatives(solution, design, y, weights)
@@ -56,7 +63,8 @@ def settle(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray)
             return solution - step
         while (trial := _loss(solution - step, design, y, weights)) > loss:
             step /= 2
-        solution, loss = solution - step, trial
+        solution = solution - step
+        loss = trial
     raise ConvergenceError("A logistic regression did not converge.")
 
 

@@ -109,7 +109,8 @@ def fisher_p(hits: np.ndarray, drawn: np.ndarray, marked: int, total: int) -> np
     def log_choose(n: int, k: np.ndarray) -> np.ndarray:
         return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
-    p, order = np.ones(len(hits)), np.argsort(drawn, kind="stable")
+    p = np.ones(len(hits))
+    order = np.argsort(drawn, kind="stable")
     counts, firsts = np.unique(drawn[order], return_index=True)
     for count, rows in zip(counts, np.split(order, firsts[1:]), strict=True):
         possible = np.arange(max(0, count - (total - marked)), min(count, marked) + 1)

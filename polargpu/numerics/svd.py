@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from polargpu.backend import Array, Backend
 from polargpu.errors import ConvergenceError
+from polargpu.runtime.device import Array, Backend
 
 ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
 _SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
@@ -32,35 +32,43 @@ def randomized_eigenpairs(
     A fixed number of power steps, as in the usual randomized SVD, misses axes when the spectrum is flat.
     """
     # A block as wide as `count` finds repeated values. A GPU pays little more for a wider one.
-    xp, width = backend.xp, min(size, max(count, 16 * backend.cuda))
+    xp = backend.xp
+    width = min(size, max(count, 16 * backend.cuda))
     room = min(size, (_MAX_BLOCKS + 1) * width)
     # Vectors are rows here, so that the part of the basis in use is contiguous.
-    basis, images, projected, used = xp.empty((room, size)), xp.empty((room, size)), xp.zeros((room, room)), 0
+    basis = xp.empty((room, size))
+    images = xp.empty((room, size))
+    projected = xp.zeros((room, room))
+    used = 0
     block = xp.asarray(np.random.default_rng(seed).standard_normal((width, size)))
     for _ in range(MAX_PASSES):
         block = _orthonormal(block, backend)
-        for _ in range(2 * bool(used)):
+        for _ in range(2 if used else 0):
             overlaps = block @ basis[:used].T
             block = _orthonormal(block - overlaps @ basis[:used], backend)
             if float((overlaps**2).sum()) < 0.01:  # as a rule, since residuals overlap the basis only by rounding
                 break
-        new, used = slice(used, used + len(block)), used + len(block)
-        basis[new], images[new] = block, times_gram(block)
+        new = slice(used, used + len(block))
+        used = used + len(block)
+        basis[new] = block
+        images[new] = times_gram(block)
         projected[new, :used] = images[new] @ basis[:used].T  # eigh reads only the lower triangle
         values, mixtures = leading_eigenpairs(projected[:used, :used], 4 * width, backend)
         vectors = mixtures[:, :width].T @ basis[:used]
         residuals = mixtures[:, :width].T @ images[:used] - values[:width, None] * vectors
-        norms, levels = backend.to_host(xp.sqrt((residuals**2).sum(axis=1))), backend.to_host(values)
+        norms = backend.to_host(xp.sqrt((residuals**2).sum(axis=1)))
+        levels = backend.to_host(values)
         steps = np.abs(np.diff(levels, prepend=np.inf, append=levels[-1]))
         gaps = np.maximum(np.minimum(steps[:-1], steps[1:])[:width], _SMALLEST_GAP * levels[0])
-        unsettled = np.flatnonzero(norms > np.maximum(angle * gaps, 1e-14))
-        if not (unsettled < count).any() or used == size:
+        unconverged = np.flatnonzero(norms > np.maximum(angle * gaps, 1e-14))
+        if not (unconverged < count).any() or used == size:
             return values[:count], vectors[:count].T
         if used >= _MAX_BLOCKS * width:
             best = len(values)
             basis[:best], images[:best] = mixtures.T @ basis[:used], mixtures.T @ images[:used]
-            projected[:best, :best], used = xp.diag(values), best
-        block = residuals[xp.asarray(unsettled[: size - used])]
+            projected[:best, :best] = xp.diag(values)
+            used = best
+        block = residuals[xp.asarray(unconverged[: size - used])]
     raise ConvergenceError(
         f"The randomized solver did not converge in {MAX_PASSES} passes "
         f'(residual {norms[:count].max():.1e}). Use solver = "gram".'

@@ -11,7 +11,8 @@ class WeightModel:
 
     def __init__(self, matrix: csr_array) -> None:
         self._weights, self._columns = matrix.data, matrix.indices
-        degrees, logs = np.diff(matrix.indptr), np.log(matrix.data, dtype=np.float64)
+        degrees = np.diff(matrix.indptr)
+        logs = np.log(matrix.data, dtype=np.float64)
         rows = np.repeat(np.arange(len(degrees)), degrees)
         logs -= np.bincount(self._columns, logs)[self._columns] / np.bincount(self._columns)[self._columns]
         totals = np.bincount(rows, logs)[rows]
@@ -19,7 +20,7 @@ class WeightModel:
         self._sources = _ranks((totals - logs) / (degrees[rows] - 1).clip(1))
         self._takers = _ranks(totals / degrees[rows])
 
-    def dealt_to(self, shuffled: csr_array, rng: np.random.Generator) -> csr_array:
+    def assigned_to(self, shuffled: csr_array, rng: np.random.Generator) -> csr_array:
         """`shuffled` has the real matrix's number of entries in each row and column."""
 
         def in_order(columns: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -18,15 +18,20 @@ def fit_wordfish(counts: np.ndarray) -> tuple[np.ndarray, ...]:
     expected = np.outer(rows, columns) / rows.sum()
     residuals = (counts - expected) / np.sqrt(expected)
     theta = _standardized(np.linalg.eigh(residuals @ residuals.T)[1][:, -1] / np.sqrt(rows))
-    alpha, psi, beta = np.log(rows / rows.mean()), np.log(columns / len(rows)), np.zeros(len(columns))
-    by_feature, posterior = np.ascontiguousarray(counts.T), -np.inf
+    alpha = np.log(rows / rows.mean())
+    psi = np.log(columns / len(rows))
+    beta = np.zeros(len(columns))
+    by_feature = np.ascontiguousarray(counts.T)
+    posterior = -np.inf
     for _ in range(_ROUNDS):
         psi, beta = _regress(by_feature, alpha, theta, beta, _BETA_PRECISION)
         alpha, theta = _regress(counts, psi, beta, theta, _THETA_PRECISION)
-        alpha, theta = alpha - alpha.mean(), _standardized(theta)
+        alpha = alpha - alpha.mean()
+        theta = _standardized(theta)
         rates = np.exp(np.outer(theta, beta) + psi + alpha[:, None])
         fit = rows @ alpha + columns @ psi + theta @ counts @ beta - rates.sum()
-        last, posterior = posterior, fit - (_BETA_PRECISION * beta @ beta + _THETA_PRECISION * theta @ theta) / 2
+        last = posterior
+        posterior = fit - (_BETA_PRECISION * beta @ beta + _THETA_PRECISION * theta @ theta) / 2
         if posterior - last < 1e-6:
             break
     information = rates @ beta**2 + _THETA_PRECISION - (rates @ beta) ** 2 / rates.sum(axis=1)
@@ -41,19 +46,26 @@ def _regress(
     counts: np.ndarray, offset: np.ndarray, x: np.ndarray, slopes: np.ndarray, precision: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's Poisson intercept and slope on x. Given the slope, the intercept has a closed form."""
-    totals, pulls, powers = counts.sum(axis=1), counts @ x, np.stack([np.ones(len(x)), x, x**2], axis=1)
-    intercepts, slopes, moving = np.empty(len(counts)), slopes.copy(), np.arange(len(counts))
-    low, high = np.full(len(counts), -np.inf), np.full(len(counts), np.inf)
+    totals = counts.sum(axis=1)
+    pulls = counts @ x
+    powers = np.stack([np.ones(len(x)), x, x**2], axis=1)
+    intercepts = np.empty(len(counts))
+    slopes = slopes.copy()
+    moving = np.arange(len(counts))
+    low = np.full(len(counts), -np.inf)
+    high = np.full(len(counts), np.inf)
     while len(moving):
         rates = np.outer(slopes[moving], x)
         rates += offset
         peaks = rates.max(axis=1, keepdims=True)
         rates -= peaks
         total, first, second = (np.exp(rates, out=rates) @ powers).T
-        mean, at = first / total, slopes[moving]
+        mean = first / total
+        at = slopes[moving]
         gradient = pulls[moving] - totals[moving] * mean - precision * at
         step = (gradient / (totals[moving] * (second / total - mean**2) + precision)).clip(-2, 2)
-        low[moving], high[moving] = np.where(step > 0, at, low[moving]), np.where(step < 0, at, high[moving])
+        low[moving] = np.where(step > 0, at, low[moving])
+        high[moving] = np.where(step < 0, at, high[moving])
         # Where Newton's step would leave the interval that holds the optimum, halve the interval.
         astray = (np.abs(step) > 1e-5) & ((at + step <= low[moving]) | (at + step >= high[moving]))
         step[astray] = ((low[moving[astray]] + high[moving[astray]]) / 2) - at[astray]

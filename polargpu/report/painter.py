@@ -1,85 +1,58 @@
-"""Draws figures in other processes, since matplotlib keeps one process to one core.
-
-They are plain child processes that end when their input does. So they leave with a killed run, and a
-user's script needs no `if __name__ == "__main__"`.
-"""
+"""Draws figures in other processes, since matplotlib keeps one process to one core."""
 
 import os
-import pickle
-import subprocess
-import sys
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+import signal
+import threading
+import time
+from concurrent.futures import Future
 from importlib import import_module
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, Self
 
-from polargpu.backend import cores
-from polargpu.errors import first_line
+from loky import ProcessPoolExecutor
+
+from polargpu.runtime.threads import cores
 
 _MOST_WORKERS = 8
 
 
 class Painter:
-    """The workers start, and import matplotlib, while the run is still reading its files."""
+    """The workers start, and import matplotlib, while the run is still reading its files.
+
+    Unlike the standard library's, loky's workers do not run the user's script again.
+    """
 
     def __init__(self) -> None:
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        command = [sys.executable, "-P", "-m", __name__]
-        self._workers = [
-            subprocess.Popen(command, env=environment, **pipes) for _ in range(min(cores(), _MOST_WORKERS))
-        ]
-        self._threads = ThreadPoolExecutor(len(self._workers))
-        self._idle: SimpleQueue[Any] = SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+        self._pool = ProcessPoolExecutor(
+            min(cores(), _MOST_WORKERS), initializer=_start, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+        )
+        self._pool.submit(int)  # the first task starts them all
 
-    def __enter__(self) -> "Painter":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self._workers:
-            worker.kill()
-        self._threads.shutdown(cancel_futures=True)
-        for worker in self._workers:
-            with suppress(OSError), worker:
-                pass
+        self._pool.shutdown(kill_workers=True)
 
-    def submit(self, draw: str, data: dict[str, Any], stem: Path) -> Future[bytes | Exception]:
-        """A future of the figure's small image, or of what went wrong."""
-        return self._threads.submit(self._ask, pickle.dumps((draw, data, stem.absolute())))
-
-    def _ask(self, request: bytes) -> bytes | Exception:
-        worker = self._idle.get()
-        try:
-            worker.stdin.write(request)
-            worker.stdin.flush()
-            return pickle.load(worker.stdout)
-        except (OSError, EOFError):
-            return RuntimeError("its process ended")
-        finally:
-            self._idle.put(worker)
+    def submit(self, draw: str, data: dict[str, Any], stem: Path) -> Future[bytes]:
+        """A future of the small image from the function that `draw` names."""
+        return self._pool.submit(_paint, draw, data, stem.absolute())
 
 
-def _serve() -> None:
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    from polargpu.report.canvas import render
+def _start(parent: int) -> None:
+    def leave_with_a_killed_run() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
 
-    for module in ("polargpu.report.network_figures", "matplotlib.backends.backend_pdf", "fontTools.subset"):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_a_killed_run, daemon=True).start()
+    for module in ("polargpu.drawing.parties", "matplotlib.backends.backend_pdf", "fontTools.subset"):
         import_module(module)
-    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        draw, data, stem = pickle.load(sys.stdin.buffer)
-        module, function = draw.split(".")
-        answer: bytes | Exception
-        try:
-            answer = render(getattr(import_module(f"polargpu.report.{module}"), function), data, stem)
-        except Exception as error:
-            answer = error if isinstance(error, OSError) else RuntimeError(first_line(error))
-        pickle.dump(answer, answers)
-        answers.flush()
 
 
-if __name__ == "__main__":
-    _serve()
+def _paint(draw: str, data: dict[str, Any], stem: Path) -> bytes:
+    from polargpu.drawing.canvas import render
+
+    return render(resolve_name(draw), data, stem)

@@ -57,8 +57,21 @@ def generate(
     """Writes study.toml and its files, as "parquet" or "csv", over any of the same names in `folder`.
 
     User i follows member j with probability expit(activity_i + popularity_j - GAMMA |x_i - x_j|^2).
-    Exactly `users` pass the sample filters, and 2% more fail each. `sentiment` supplies a stars column.
-    The members write `posts` posts over `days` days, with tags that lean as they do.
+    Exactly `users` pass the sample filters, and 2% more fail each.
+
+    Args:
+        folder: Where to write.
+        users: How many pass the filters.
+        members: How many are followed.
+        follows: About how many of them a user follows.
+        posts: How many posts the members write, with tags that lean as they do.
+        days: The span of those posts.
+        seed: Of the random draws.
+        sentiment: Whether the study supplies a column of stars.
+        suffix: The files' format.
+
+    >>> generate("generated", users=300, members=20).members.shape[0]
+    20
     """
     require_choice("suffix", suffix, ("parquet", "csv"))
     if users < 100 or members < 20:
@@ -131,12 +144,13 @@ def _study_text(users: int, suffix: str, sentiment: bool, posts: bool) -> str:
     lines = [
         f'[follows]\npath = "follows.{suffix}"',
         '[members]\npath = "members.csv"\nbenchmark = "planted_dim1"',
-        f'[users]\npath = "users.{suffix}"' + '\nsentiment = "stars"' * sentiment,
+        f'[users]\npath = "users.{suffix}"' + ('\nsentiment = "stars"' if sentiment else ""),
         '[regions]\npath = "vote.csv"',
         # The default floor would keep only the dense core of this cloud, where no label is far out.
         f"[eccentricity]\nmin_bin_users = {max(3, users // 10_000)}",
     ]
-    lines += [f'[posts]\npath = "posts.{suffix}"'] * posts
+    if posts:
+        lines.append(f'[posts]\npath = "posts.{suffix}"')
     for name, (*terms, _) in ISSUES.items():
         negative, positive = (f'{{ terms = {json.dumps([term])}, sentiment = "not_negative" }}' for term in terms)
         lines.append(f"[issues.{name}]\nnegative = {negative}\npositive = {positive}")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import expit
 
-from polargpu.numerics.ragged import offsets_of
+from polargpu.core.ragged import offsets_of
 
 # Each issue's negative keyword, positive keyword and direction. The last is unrelated to position.
 ISSUES = {

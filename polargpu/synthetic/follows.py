@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from polargpu.backend import thread_map
+from polargpu.runtime.threads import thread_map
 
 GAMMA = 0.42
 MEAN_FOLLOWS = 9.6  # before users with under three are replaced, which brings it to the paper's 11.5
@@ -32,7 +32,9 @@ def draw_follows(
     step = max(50, 500_000 // len(seats))
 
     def block(task: tuple[np.random.Generator, int]) -> tuple[np.ndarray, sparse.csr_array]:
-        (rng, count), places, parts = task, [], []
+        rng, count = task
+        places = []
+        parts = []
         while count:
             drawn, logits = draw(rng, step, level)
             linked = rng.random(logits.shape, dtype=np.float32) * (1 + np.exp(-logits)) < 1

@@ -4,32 +4,36 @@ import tomllib
 from importlib.resources import files
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Terms = Annotated[list[str], Field(min_length=1)]
+from polargpu.core.strict import Strict
 
-
-class Settings(BaseModel):
-    """Settings that refuse unknown keys and values of the wrong type."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+Words = Annotated[list[str], Field(min_length=1)]
 
 
-class Side(Settings):
+class Side(Strict):
     """Users whose bio holds any of the terms and meets the sentiment rule."""
 
     name: str = ""
-    terms: Terms
+    terms: Words
     sentiment: Literal["any", "not_negative", "negative", "positive"] = "any"
 
 
-class Issue(Settings):
+class Issue(Strict):
     negative: Side
     positive: Side
 
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.negative, self.positive
+
+    @property
+    def uses_sentiment(self) -> bool:
+        return any(side.sentiment != "any" for side in self.sides)
+
+    @property
+    def needs_sign(self) -> bool:
+        return any(side.sentiment in ("negative", "positive") for side in self.sides)
 
 
 def data_file(name: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import regex
 from numpy.lib.stride_tricks import sliding_window_view
 
-from polargpu.numerics.ragged import changes, offsets_of, row_positions
+from polargpu.core.ragged import changes, offsets_of, row_positions
 from polargpu.text.tokens import tokenize
 
 KINDS = ("hashtags", "words", "phrases")
@@ -93,7 +93,9 @@ def _runs_with_a_hash(texts: pa.Array) -> Occurrences:
 
 
 def _next_space(data: np.ndarray, starts: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    ends, open_, windows = starts.copy(), np.arange(len(starts)), sliding_window_view(data, _WINDOW)
+    ends = starts.copy()
+    open_ = np.arange(len(starts))
+    windows = sliding_window_view(data, _WINDOW)
     while len(open_):
         spaces = windows[ends[open_]] <= ord(" ")
         steps = spaces.argmax(axis=1)
@@ -108,7 +110,8 @@ def _words(texts: pa.Array, *, phrases: bool) -> Occurrences:
     posts = np.repeat(np.arange(len(tokens)), tokens.lengths)
     if not phrases:
         return Occurrences(posts, tokens.ids, tokens.vocabulary)
-    seconds, size = np.flatnonzero(tokens.adjacent), len(tokens.vocabulary)
+    seconds = np.flatnonzero(tokens.adjacent)
+    size = len(tokens.vocabulary)
     pairs = pa.array(tokens.ids[seconds - 1].astype(np.int64) * size + tokens.ids[seconds]).dictionary_encode()
     halves = (tokens.vocabulary.take(half) for half in np.divmod(pairs.dictionary.to_numpy(), max(size, 1)))
     names = pc.binary_join_element_wise(*halves, pa.scalar(" ", pa.large_string()))
@@ -121,7 +124,8 @@ def _words(texts: pa.Array, *, phrases: bool) -> Occurrences:
 
 def concatenate(parts: list[Occurrences], sizes: list[int]) -> Occurrences:
     """One numbering of posts and names for batches with `sizes` posts."""
-    first_posts, first_codes = offsets_of(np.array(sizes)), offsets_of(np.array([len(p.names) for p in parts]))
+    first_posts = offsets_of(np.array(sizes))
+    first_codes = offsets_of(np.array([len(p.names) for p in parts]))
     return Occurrences(
         np.concatenate(
             [(part.posts + first).astype(np.int32) for part, first in zip(parts, first_posts, strict=False)]

@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_map
+from polargpu.core.ragged import offsets_of, without_repeats
 from polargpu.errors import InputError
-from polargpu.numerics.ragged import offsets_of, without_repeats
+from polargpu.runtime.threads import thread_map
 from polargpu.text.tokens import Tokens, tokenize
 
 

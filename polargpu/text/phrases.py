@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_map
+from polargpu.runtime.threads import thread_map
 from polargpu.text.tokens import Tokens
 
-OTHER, ADJECTIVE, NOUN = 0, 1, 2
+OTHER = 0
+ADJECTIVE = 1
+NOUN = 2
 # Model-written: what the lexicon takes for nouns or adjectives, but is grammar or half of a contraction.
 _NEVER = (  # noqa: SIM905
     "been being having doing going getting got other own more most less same such much many few only "
@@ -66,7 +68,8 @@ def tag(tokens: Tokens) -> Tags:
     singulars = pa.array(map(_singular, words.take(plurals).to_pylist()), words.type)
     rows = pc.index_in(words, value_set=singulars)  # the small side is the one to hash
     first = pc.index_in(singulars, value_set=singulars).to_numpy()
-    lemmas, word_of_singular = np.arange(len(words), dtype=np.int32), plurals.copy()
+    lemmas = np.arange(len(words), dtype=np.int32)
+    word_of_singular = plurals.copy()
     present = np.flatnonzero(np.asarray(rows.is_valid()))
     word_of_singular[rows.drop_null().to_numpy()] = present
     lemmas[plurals] = word_of_singular[first]

@@ -1,25 +1,34 @@
 """How many users wrote each candidate term, and who they are.
 
-A term is a number: its lemma, or for two words (first + 1) << 32 | second. Each pass takes the bios in parts
-that stay in a core's cache.
+A term is a number: its lemma, or for two words `paired(first, second)`. Each pass takes the bios in parts that stay
+in a core's cache.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from polargpu.backend import thread_map, thread_stream
-from polargpu.numerics.factorize import by_range, sorted_with_order
-from polargpu.numerics.ragged import changes, offsets_of, span_positions, tally
+from polargpu.core.factorize import by_range, sorted_with_order
+from polargpu.core.ragged import changes, offsets_of, span_positions, tally
+from polargpu.runtime.threads import thread_map, thread_stream
 from polargpu.text.phrases import Tags, find_candidates, tag
 from polargpu.text.tokens import Tokens
 
-PAIR = 1 << 32  # terms of two words start here
-_COUNT_BIT = 36
+PAIR = 2**32  # terms of two words start here
+Groups = Mapping[str, list[int]]  # the classes of users that each group is made of
+
+
+def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first.astype(np.int64) + 1) * PAIR + second
+
+
+def halves(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first = keys // PAIR
+    return first - 1, keys - first * PAIR
 
 
 @dataclass(frozen=True)
@@ -33,85 +42,100 @@ class Uses:
     pair_users: np.ndarray
 
 
+class _PairCounts(NamedTuple):
+    """For one group of users."""
+
+    keys: np.ndarray  # the pairs with enough users
+    users: np.ndarray
+    longer_terms: np.ndarray  # for each candidate word, how many pairs hold it
+    longer_users: np.ndarray  # and the sum of their users
+
+
 @dataclass(frozen=True)
 class TermCounts:
     tokens: Tokens
     tags: Tags
     parts: list[Uses]
 
-    def c_values(self, classes: np.ndarray, groups: Mapping[str, list[int]], least: int, top: int) -> pd.DataFrame:
-        """key, sentiment, users and c_value of the best terms among each group of the users' classes."""
-        tallies = partial(_by_group, list(groups.values()))
-        singles = self._word_users(classes, tallies, len(groups))
-        floors = [_least_users(users, least, top) for users in singles.T]
-        words = np.flatnonzero((singles >= floors).any(axis=1))
-        slots = np.full(len(singles), len(words), dtype=np.int32)
-        slots[words] = np.arange(len(words))
-
-        def count_pairs(keys: np.ndarray, places: np.ndarray, kinds: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-            first, second = map(slots.take, halves(keys))
-            second[first == second] = len(words)  # a doubled word, as in "bora bora", is one longer term and not two
-            found: list[tuple[np.ndarray, ...]] = []
-            for counts in tallies(places, kinds, len(keys)):
-                # Two sums in one: the users of the longer terms, and above them how many such terms there are.
-                both, common = np.minimum(counts, 1) << _COUNT_BIT | counts, np.flatnonzero(counts >= max(least, 1))
-                nested = tally(first, both, len(words) + 1) + tally(second, both, len(words) + 1)
-                found.append((nested[:-1], keys[common], counts[common]))
-            return found
-
-        nested = np.zeros((len(groups), len(words)), dtype=np.int64)
-        doubles: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in groups]
-        runs = thread_map(lambda part: (part.pairs, classes.take(part.pair_users)), self.parts)
-        for found in by_range(count_pairs, runs):
-            for total, kept, (sums, pairs, sizes) in zip(nested, doubles, found, strict=True):
-                total += sums
-                kept.append((pairs, sizes))
+    def c_values(self, classes: np.ndarray, groups: Groups, least: int, top: int) -> pd.DataFrame:
+        """key, sentiment, users and c_value of the best terms in each group. `classes` has one for each user."""
+        word_users = self._word_users(classes, groups)
+        floors = [_least_users(users, least, top) for users in word_users.T]
+        words = np.flatnonzero((word_users >= floors).any(axis=1))
+        pair_counts = self._pair_counts(classes, groups, words, least)
 
         tables = []
-        for name, users, longer, kept in zip(groups, singles[words].T, nested, doubles, strict=True):
-            pairs, sizes = map(np.concatenate, zip(*kept, strict=True))
-            means = (longer & (1 << _COUNT_BIT) - 1) / (longer >> _COUNT_BIT).clip(1)
-            columns: dict[str, Any] = {"key": (words, pairs), "users": (users, sizes)}
-            columns["c_value"] = users - means, np.log2(3) * sizes
-            table = pd.DataFrame({column: np.concatenate(parts) for column, parts in columns.items()})
+        for name, users, pairs in zip(groups, word_users[words].T, pair_counts, strict=True):
+            c_values = users - pairs.longer_users / pairs.longer_terms.clip(1)
+            of_words = pd.DataFrame({"key": words, "users": users, "c_value": c_values})
+            of_pairs = pd.DataFrame({"key": pairs.keys, "users": pairs.users, "c_value": np.log2(3) * pairs.users})
+            table = pd.concat([of_words, of_pairs], ignore_index=True)
             table = table[(table["users"] >= least) & (table["c_value"] > 0)]
             tables.append(table.nlargest(top, "c_value", keep="all").assign(sentiment=name))
         return pd.concat(tables, ignore_index=True)
 
-    def _word_users(self, classes: np.ndarray, tallies: Callable[..., list[np.ndarray]], groups: int) -> np.ndarray:
-        """A lemma's counts lie side by side, since reaching a rare one costs a trip to memory."""
+    def _word_users(self, classes: np.ndarray, groups: Groups) -> np.ndarray:
+        """lemmas x groups. A lemma's counts lie side by side, since reaching a rare one costs a trip to memory."""
 
         def count(part: Uses) -> tuple[np.ndarray, np.ndarray]:
             places = np.repeat(np.arange(len(part.words)), np.diff(part.word_bounds))
-            counts = np.stack(tallies(places, classes.take(part.word_users), len(part.words)), axis=1, dtype=np.int32)
-            return (part.words[:, None] * np.intp(groups) + np.arange(groups)).ravel(), counts.ravel()
+            counts = _count_by_group(groups, places, classes.take(part.word_users), len(part.words))
+            cells = part.words[:, None] * np.intp(len(groups)) + np.arange(len(groups))
+            return cells.ravel(), np.stack(counts, axis=1, dtype=np.int32).ravel()
 
-        users = np.zeros((len(self.tags.lemmas), groups), dtype=np.int32)
+        users = np.zeros((len(self.tags.lemmas), len(groups)), dtype=np.int32)
         for cells, counts in thread_stream(count, self.parts):
             np.add.at(users.ravel(), cells, counts)
         return users
+
+    def _pair_counts(self, classes: np.ndarray, groups: Groups, words: np.ndarray, least: int) -> list[_PairCounts]:
+        elsewhere = len(words)  # the place of every word that is no candidate
+        place_of = np.full(len(self.tags.lemmas), elsewhere, dtype=np.int32)
+        place_of[words] = np.arange(len(words))
+
+        def count(keys: np.ndarray, places: np.ndarray, classes: np.ndarray) -> list[_PairCounts]:
+            first, second = map(place_of.take, halves(keys))
+            second[first == second] = elsewhere  # a doubled word, as in "bora bora", is one longer term and not two
+
+            def by_word(values: np.ndarray) -> np.ndarray:
+                return (tally(first, values, elsewhere + 1) + tally(second, values, elsewhere + 1))[:-1]
+
+            found = []
+            for users in _count_by_group(groups, places, classes, len(keys)):
+                common = np.flatnonzero(users >= max(least, 1))
+                found.append(_PairCounts(keys[common], users[common], by_word(np.minimum(users, 1)), by_word(users)))
+            return found
+
+        def joined(a: _PairCounts, b: _PairCounts) -> _PairCounts:
+            keys, users = np.append(a.keys, b.keys), np.append(a.users, b.users)
+            return _PairCounts(keys, users, a.longer_terms + b.longer_terms, a.longer_users + b.longer_users)
+
+        ranges = by_range(count, thread_map(lambda part: (part.pairs, classes.take(part.pair_users)), self.parts))
+        totals = next(ranges)
+        for counts in ranges:
+            totals = list(map(joined, totals, counts))
+        return totals
 
     def users_of(self, keys: np.ndarray) -> list[np.ndarray]:
         """The ascending users of each of these ascending terms."""
         words, pairs = np.split(keys, [keys.searchsorted(PAIR)])
 
-        def locate(part: Uses) -> np.ndarray:
-            sides = [
-                np.concatenate(
-                    [part.word_bounds[part.words.searchsorted(words, side)], part.pairs.searchsorted(pairs, side)]
-                )
-                for side in ("left", "right")
-            ]
-            return np.stack([sides[0], sides[1] - sides[0]])
+        def locate(part: Uses, side: Any) -> np.ndarray:
+            of_words = part.word_bounds[part.words.searchsorted(words, side)]
+            return np.concatenate([of_words, part.pairs.searchsorted(pairs, side)])
 
-        starts, sizes = np.stack(thread_map(locate, self.parts), axis=1)
+        # parts x terms: where each term's users lie in a part, and where they go.
+        starts = np.stack(thread_map(partial(locate, side="left"), self.parts))
+        sizes = np.stack(thread_map(partial(locate, side="right"), self.parts)) - starts
         bounds = offsets_of(sizes.sum(axis=0))
-        users, targets = np.empty(bounds[-1], dtype=np.int32), bounds[:-1] + np.cumsum(sizes, axis=0) - sizes
+        targets = bounds[:-1] + np.cumsum(sizes, axis=0) - sizes
+        users = np.empty(bounds[-1], dtype=np.int32)
 
         def copy(k: int) -> None:
             part = self.parts[k]
             for source, terms in ((part.word_users, slice(len(words))), (part.pair_users, slice(len(words), None))):
-                found, placed = (span_positions(first[k, terms], sizes[k, terms])[0] for first in (starts, targets))
+                found, _ = span_positions(starts[k, terms], sizes[k, terms])
+                placed, _ = span_positions(targets[k, terms], sizes[k, terms])
                 users[placed] = source.take(found)
 
         thread_map(copy, range(len(self.parts)))
@@ -119,32 +143,33 @@ class TermCounts:
 
     def written_forms(self, keys: np.ndarray) -> dict[int, str]:
         """The commonest spelling of each term; of equally common ones, the first in the alphabet."""
-        lemmas, pairs = self.tags.lemmas, pd.Index(keys[keys >= PAIR])
-        # One byte for each word: its class in two bits, and then whether it is wanted alone, first and second.
-        wanted = np.zeros(len(lemmas), dtype=np.int8)
-        for flag, chosen in zip((4, 8, 16), (keys[keys < PAIR], *halves(pairs.to_numpy())), strict=True):
-            wanted[chosen] |= flag
-        wanted = wanted.take(lemmas) | self.tags.classes
+        lemmas = self.tags.lemmas
+        pairs = pd.Index(keys[keys >= PAIR])
         pairs.get_indexer(pairs[:1])  # builds the hash table before threads share it
+        # For each word of the vocabulary, whether some term has it alone, first or second.
+        alone, opens, closes = (
+            np.isin(lemmas, part, kind="table") for part in (keys[keys < PAIR], *halves(pairs.to_numpy()))
+        )
 
-        def count(part: tuple[int, Tokens]) -> pd.Series:
-            ids, flags = part[1].ids, wanted.take(part[1].ids)
-            single, double = find_candidates(part[1], flags & 3)
-            ends = np.flatnonzero(double[1:] & (flags[:-1] & 8 > 0) & (flags[1:] & 16 > 0)) + 1
+        def count(part: Tokens) -> pd.Series:
+            ids = part.ids
+            single, double = find_candidates(part, self.tags.classes.take(ids))
+            ends = np.flatnonzero(double)
+            ends = ends[closes.take(ids.take(ends)) & opens.take(ids.take(ends - 1))]
             ends = ends[pairs.get_indexer(paired(lemmas.take(ids[ends - 1]), lemmas.take(ids[ends]))) >= 0]
-            words = ids.take(np.flatnonzero(single & (flags & 4 > 0)))
+            words = ids.take(np.flatnonzero(single & alone.take(ids)))
             found = [np.unique(forms, return_counts=True) for forms in (words, paired(ids[ends - 1], ids[ends]))]
             forms, counts = map(np.concatenate, zip(*found, strict=True))
             return pd.Series(counts, forms)
 
-        uses = pd.concat(thread_map(count, self.tokens.parts())).groupby(level=0).sum()
-        forms = uses.index.to_numpy()
-        (before, last), double = halves(forms), forms >= PAIR
+        uses = pd.concat(thread_map(count, [part for _, part in self.tokens.parts()])).groupby(level=0).sum()
+        is_pair = uses.index >= PAIR
+        before, last = halves(uses.index.to_numpy())
         texts = [pd.Series(self.tokens.vocabulary.take(ids.clip(0)), dtype="str") for ids in (before, last)]
         table = pd.DataFrame(
             {
-                "key": np.where(double, paired(lemmas[before], lemmas[last]), lemmas[last]),
-                "text": (texts[0] + " " + texts[1]).where(double, texts[1]),
+                "key": np.where(is_pair, paired(lemmas[before], lemmas[last]), lemmas[last]),
+                "text": (texts[0] + " " + texts[1]).where(is_pair, texts[1]),
                 "uses": uses.to_numpy(),
             }
         )
@@ -152,24 +177,16 @@ class TermCounts:
 
 
 def count_terms(tokens: Tokens) -> TermCounts:
-    """The part of the work that needs no sentiment."""
+    """Finds who wrote each candidate term, which needs no sentiment."""
     tags = tag(tokens)
-    both = tags.lemmas.astype(np.uint32) << 2 | tags.classes.view(np.uint8)  # one look-up a token
-    return TermCounts(tokens, tags, thread_map(lambda part: _uses(*part, both), tokens.parts()))
+    return TermCounts(tokens, tags, thread_map(lambda part: _uses(*part, tags), tokens.parts()))
 
 
-def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first.astype(np.int64) + 1) << 32 | second
-
-
-def halves(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return (keys >> 32) - 1, keys & PAIR - 1
-
-
-def _by_group(groups: list[list[int]], places: np.ndarray, classes: np.ndarray, size: int) -> list[np.ndarray]:
-    width = max(map(max, groups)) + 1
-    counts = np.bincount(classes * np.intp(size) + places, minlength=width * size).reshape(width, size)
-    return [reduce(np.add, [counts[k] for k in members]) for members in groups]
+def _count_by_group(groups: Groups, places: np.ndarray, classes: np.ndarray, size: int) -> list[np.ndarray]:
+    """For each group, how many of its users are at each place."""
+    width = max(map(max, groups.values())) + 1
+    by_class = np.bincount(classes * np.intp(size) + places, minlength=width * size).reshape(width, size)
+    return [reduce(np.add, [by_class[k] for k in members]) for members in groups.values()]
 
 
 def _least_users(users: np.ndarray, least: int, top: int) -> float:
@@ -182,10 +199,9 @@ def _least_users(users: np.ndarray, least: int, top: int) -> float:
     return max(least, 1, 0.6 * common[-2 * top] if 0 < 2 * top <= len(common) else 0)
 
 
-def _uses(first_user: int, tokens: Tokens, lemmas_and_classes: np.ndarray) -> Uses:
-    both = lemmas_and_classes.take(tokens.ids)
-    single, double = map(np.flatnonzero, find_candidates(tokens, both.astype(np.uint8) & 3))
-    lemmas = (both >> 2).view(np.int32)
+def _uses(first_user: int, tokens: Tokens, tags: Tags) -> Uses:
+    single, double = map(np.flatnonzero, find_candidates(tokens, tags.classes.take(tokens.ids)))
+    lemmas = tags.lemmas.take(tokens.ids)
     writers = np.repeat(np.arange(first_user, first_user + len(tokens), dtype=np.int32), tokens.lengths)
 
     def distinct(keys: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

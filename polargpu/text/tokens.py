@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polargpu.backend import thread_map
+from polargpu.core.frames import as_pandas
+from polargpu.core.limits import require_at_most
+from polargpu.core.ragged import offsets_of, row_positions
+from polargpu.core.spellings import NONE, encode_after, text_buffers
 from polargpu.errors import InputError
-from polargpu.io.frames import as_pandas
-from polargpu.io.spellings import NONE, encode_after, text_buffers
-from polargpu.limits import require_at_most
-from polargpu.numerics.ragged import offsets_of, row_positions
-from polargpu.numerics.scratch import row_spans
+from polargpu.runtime.scratch import row_spans
+from polargpu.runtime.threads import thread_map
 
 _TEXTS_PER_PART = 100_000
 _WORDS_PER_PART = 1 << 19
@@ -59,11 +59,6 @@ class Tokens:
 
         return [(rows.start, part(rows)) for rows in row_spans(self.offsets, _WORDS_PER_PART)] or [(0, self)]
 
-    def compact(self) -> "Tokens":
-        """Without the words of the vocabulary that no text uses."""
-        ids, used = pd.factorize(self.ids)
-        return replace(self, vocabulary=self.vocabulary.take(used), ids=ids.astype(np.int32))
-
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each text that does not depend on the other texts."""
         words = pd.util.hash_array(self.vocabulary.to_numpy(zero_copy_only=False), categorize=False)
@@ -75,31 +70,24 @@ class Tokens:
 
         return np.concatenate(thread_map(of_part, [part for _, part in self.parts()]))
 
-    def texts(self) -> list[str]:
+    def texts(self) -> pa.Array:
         """The cleaned texts."""
         words = pa.LargeListArray.from_arrays(self.offsets, self.vocabulary.take(self.ids))
-        return pc.binary_join(words, pa.scalar(" ", pa.large_string())).to_pylist()
-
-    def distinct(self) -> tuple["Tokens", np.ndarray]:
-        """The different texts, and where each text is among them."""
-        buffers = [None, pa.py_buffer(self.offsets * self.ids.itemsize), pa.py_buffer(self.ids)]
-        coded = pa.Array.from_buffers(pa.large_binary(), len(self), buffers).dictionary_encode()
-        where = coded.indices.to_numpy()
-        examples = np.empty(len(coded.dictionary), dtype=np.int64)
-        examples[where] = np.arange(len(self))
-        return self.take(examples), where
+        return pc.binary_join(words, pa.scalar(" ", pa.large_string()))
 
 
-def tokenize(texts: Iterable[Any]) -> Tokens:
+def tokenize(texts: Iterable[Any] | Tokens) -> Tokens:
     """Lower-cases, keeps the letters, marks and digits of every script, and splits at the rest.
 
     A missing text has no words.
     """
+    if isinstance(texts, Tokens):
+        return texts
     if isinstance(texts, str):
         raise InputError("texts must be a sequence of strings, not one string.")
-    texts = texts if isinstance(texts, pa.Array) else as_pandas(texts)
+    given = texts if isinstance(texts, pa.Array) else as_pandas(texts)
     try:
-        column = pa.array(texts if isinstance(texts, pd.Series | pa.Array) else list(texts), from_pandas=True)
+        column = pa.array(given if isinstance(given, pd.Series | pa.Array) else list(given), from_pandas=True)
         column = column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"texts must be strings: {error}.") from None
@@ -135,7 +123,9 @@ def _tokenize_part(texts: Any) -> Tokens:
     pieces = pc.ascii_split_whitespace(pc.replace_with_mask(cleaned, mixed, spaced))
 
     is_word = pc.not_equal(pieces.flatten(), "").to_numpy(zero_copy_only=False)
-    bounds, codes, firsts = pieces.offsets.to_numpy(), coded.indices.to_numpy(), runs.offsets.to_numpy()
+    bounds = pieces.offsets.to_numpy()
+    codes = coded.indices.to_numpy()
+    firsts = runs.offsets.to_numpy()
     ids, run_offsets = row_positions(offsets_of(is_word)[bounds], codes)
 
     meets = np.zeros(len(codes) + 1, dtype=bool)  # a run starts with a word, and the one before ends with one

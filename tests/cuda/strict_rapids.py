@@ -42,15 +42,18 @@ def read_parquet(path, *, columns, use_pandas_metadata):
 
 
 class LogisticRegression:
-    """Stops early and says nothing, as cuML may."""
+    """Has scikit-learn's optimum. With `most_iterations` it stops early and says nothing, as cuML may."""
+
+    most_iterations = 10_000
 
     def __init__(self, *, tol, max_iter, output_type):
         assert output_type == "numpy"
+        self.options = {"tol": tol, "max_iter": min(max_iter, self.most_iterations)}
 
     def fit(self, x, y, sample_weight=None):
         assert x.dtype == y.dtype == sample_weight.dtype == np.float64
         with warnings.catch_warnings(action="ignore"):
-            model = sklearn.linear_model.LogisticRegression(max_iter=2).fit(x, y, sample_weight)
+            model = sklearn.linear_model.LogisticRegression(**self.options).fit(x, y, sample_weight)
         self.coef_, self.intercept_ = model.coef_, model.intercept_
 
 

@@ -55,7 +55,8 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
     first = next((n for n, line in enumerate(lines) if line.strip() and line[0] not in "#%"), len(lines))
     row = "".join(lines[first : first + 1])
     delimiter = next((mark for mark in _DELIMITERS if mark in row.strip()), ",")
-    cells, roles = row.split(delimiter), [role for role in ("source", "target", "weight") if role in wanted.required]
+    cells = row.split(delimiter)
+    roles = [role for role in ("source", "target", "weight") if role in wanted.required]
     unnamed = {wanted.required.get("source"), wanted.required.get("target")} == {"follower", "target"}
     numeric = all(map(str.isdigit, cells[: 1 if any(lines[:first]) else 2]))
     bare = len(cells) == 1 if wanted.per_member else unnamed and numeric
@@ -69,7 +70,8 @@ def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     if layout.empty:
         return
     names = [str(index) for index in range(len(layout.header))]
-    ragged, quotes_checked = [], False
+    ragged = []
+    quotes_checked = False
 
     def on_ragged(row: arrow_csv.InvalidRow) -> str:
         if not row.text.strip(f" \t{layout.delimiter}"):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from polargpu.core.limits import require_at_most
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, missing_column, plain, refuse_float_ids
-from polargpu.limits import require_at_most
 
 _ROWS = 1 << 16
 

@@ -25,9 +25,11 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
         header.append("description")
     found = find_columns(wanted, path, header)
     if wanted.per_member and not found:
-        header, found = ["did" if "did" in header else "id"], {"source": 0}
+        header = ["did" if "did" in header else "id"]
+        found = {"source": 0}
     if not records:
-        header, found = list(wanted.required.values()), {role: i for i, role in enumerate(wanted.required)}
+        header = list(wanted.required.values())
+        found = {role: i for i, role in enumerate(wanted.required)}
     if not is_complete(wanted, found):
         raise missing_column(wanted, path, [header])
     return Layout(path, "records", header, found, empty=not records)
@@ -43,7 +45,8 @@ def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
 def _documents(wanted: Wanted, path: Path) -> Iterator[Any]:
     """One per line or, if the first line is not whole, the file as one."""
     with opened(path) as stream, io.TextIOWrapper(stream, wanted.encoding) as text:
-        lines, whole_lines = chain([text.readline().removeprefix("\ufeff")], text), False
+        lines = chain([text.readline().removeprefix("\ufeff")], text)
+        whole_lines = False
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
@@ -62,7 +65,8 @@ def _documents(wanted: Wanted, path: Path) -> Iterator[Any]:
 def _records(wanted: Wanted, path: Path) -> Iterator[dict[str, Any]]:
     for document in _documents(wanted, path):
         for item in document if isinstance(document, list) else [document]:
-            records, included = [item], {}
+            records = [item]
+            included = {}
             if isinstance(item, dict) and not {"id", "did"} & item.keys():
                 page = next((item[key] for key in _PAGE_KEYS if isinstance(item.get(key), list | dict)), None)
                 notice = item.keys() <= {"meta", "errors", "__twarc", "limit", "delete"}

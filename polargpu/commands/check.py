@@ -1,0 +1,107 @@
+"""`polargpu check`: what a run would find in its inputs, before the slow work."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from polargpu.commands.run import prepared
+from polargpu.report.summary import outline
+from polargpu.runtime.threads import cores
+from polargpu.sections.base import listed
+from polargpu.sections.hashtags.scores import HashtagSettings, usage
+from polargpu.sections.issues.directions import DirectionSettings
+from polargpu.sections.issues.keywords import bios, has_bios, mentions
+from polargpu.sections.registry import load_study
+from polargpu.sections.sample.network import network
+from polargpu.sections.sentiment.section import plan
+from polargpu.sections.space.fit import SpaceSettings, require_room
+from polargpu.sections.uncertainty.section import UncertaintySettings
+from polargpu.study.job import Job
+
+# Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
+_WORDS_PER_CORE_SECOND = 450
+_WORDS_PER_GPU_SECOND = 300_000
+_BYTES_PER_SECOND = 50e6
+_PAIRS_PER_CORE_SECOND = 3e6
+_RESAMPLED_EDGES_PER_SECOND = 8e6
+_START_SECONDS = 6
+
+
+def check(study: str | Path, *, device: str = "auto", sentiment: str | None = None) -> str:
+    """Reads the inputs as a run would, raising the same errors, and describes them. It writes nothing.
+
+    Args:
+        study: The study file.
+        device: "auto", "cpu" or "cuda".
+        sentiment: Which bios a run would score, in place of the study's scope.
+
+    >>> check("study.toml").splitlines()[0]
+    'Columns'
+    """
+    with prepared(load_study(study, scope=sentiment), device, None, False) as job:
+        parts = {"Columns": list(_columns(job))}
+        expected = [f"Device: {job.backend.name} ({job.backend.reason})."]
+        size = sum(path.stat().st_size for source in job.sources.values() for path in source.paths)
+        seconds = _START_SECONDS + size / _BYTES_PER_SECOND
+        if "posts" in job.sources:
+            parts["Posts"] = list(_posts(job))
+        if "follows" in job.sources:
+            require_room(job)
+            parts["Id overlap"] = [
+                f"{ids.both:,} of the {ids.in_follows:,} {name} in [follows] are among {ids.rows:,} in [{name}]."
+                for name, ids in network(job).log.overlaps.items()
+            ]
+            parts["Sample"] = network(job).sample.attrition.to_string(index=False).splitlines()
+            seconds += _fitting_seconds(job)
+        if "follows" in job.sources and has_bios(job):
+            parts["Users with each side's keywords, before sentiment"] = list(_keywords(job))
+            if model := plan(job).model:
+                texts = bios(job).tokens.take(plan(job).rows(mentions(job)))
+                _, distinct = np.unique(texts.fingerprints(), return_index=True)
+                rate = _WORDS_PER_GPU_SECOND if model.device == "cuda" else _WORDS_PER_CORE_SECOND * cores()
+                seconds += _START_SECONDS + texts.lengths[distinct].sum() / rate
+                expected.append(
+                    f"The model will score {len(distinct):,} distinct bios on {model.device} (scope {plan(job).scope})."
+                )
+        parts["Notes"] = job.journal.notes
+        parts["Expected time"] = [*expected, f"A rough estimate for the run: {_duration(seconds)}."]
+        return outline(parts)
+
+
+def _columns(job: Job) -> Iterator[str]:
+    for name, source in job.sources.items():
+        columns = listed(f"{role} = {column!r}" for role, column in source.layouts[0].names.items())
+        yield f"[{name}] {source.where}: {columns}"
+
+
+def _posts(job: Job) -> Iterator[str]:
+    used = usage(job)
+    posts = used.people["posts"]
+    yield (
+        f"{posts.sum():,} posts by {(posts > 0).sum():,} of the {len(posts):,} people hold {len(used.tags):,} "
+        f"distinct {job.settings(HashtagSettings).features}."
+    )
+    for party, size in used.party_sizes.items():
+        yield f"{party}: {size:,} members use one"
+
+
+def _keywords(job: Job) -> Iterator[str]:
+    for name, (negative, positive) in mentions(job).rows.items():
+        enough = min(len(negative), len(positive)) >= job.settings(DirectionSettings).min_users
+        yield f"{name}: {len(negative):,} and {len(positive):,}" + ("" if enough else " (too few)")
+
+
+def _fitting_seconds(job: Job) -> float:
+    matrix = network(job).graph.matrix
+    fit = 0.0
+    if job.settings(SpaceSettings).model == "likelihood":
+        fit = matrix.shape[0] * matrix.shape[1] / _PAIRS_PER_CORE_SECOND / cores()
+    return fit + job.settings(UncertaintySettings).bootstrap * (fit + matrix.nnz / _RESAMPLED_EDGES_PER_SECOND)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{np.ceil(seconds / 5) * 5:.0f} seconds"

@@ -1,0 +1,1 @@
+"""The data structures and names that every other part shares."""

@@ -1,0 +1,142 @@
+"""What all figures share: the style, labels that do not overlap, and saving."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.transforms import Bbox
+from PIL import Image
+
+WIDTH = 7.2  # inches, a journal's full page
+DPI = 300
+# Okabe and Ito's palette, which colour-blind readers can tell apart. The first two are the two sides.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
+MARKERS = "o^sDvPX*"
+GREY = "#8a8a8a"
+_OTHER_SCRIPTS = ("Noto Sans", "Arial Unicode", "Microsoft YaHei", "Nirmala UI", "Leelawadee UI", "WenQuanYi")
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "text.parse_math": False,  # names and tags stay text
+    "pdf.fonttype": 42,
+    "pdf.compression": 1,
+}
+_MOST_COVERED = 3  # dots under one label
+_OFFSETS = [
+    (x * far, y * far) for far in (3, 9, 17, 27) for x, y in ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.3, 0), (-1.3, 0))
+]
+
+
+def short(text: object, length: int = 26) -> str:
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def page(height: float, rows: int = 1, columns: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure((WIDTH, height), dpi=DPI, layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def grid(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure, panels = page(height * rows + 0.2, rows, columns)
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
+def log_scale(axes: Any, which: str) -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def freeze_layout(figure: Figure) -> None:
+    """Labels need a layout that no longer moves, and saving each file then skips it."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
+def label_points(axes: Any, points: Iterable[tuple[float, float, object]]) -> None:
+    """Labels the points in order. One with no clear place near it goes without."""
+    freeze_layout(axes.figure)
+    points = list(points)
+    renderer = axes.figure.canvas.get_renderer()
+    scale = DPI / 72
+    spots = [axes.transData.transform(point[:2]) for point in points]
+    taken = [Bbox([spot - 2 * scale, spot + 2 * scale]) for spot in spots]
+    dots = axes.transData.transform(
+        np.concatenate(
+            [dots.get_offsets() for dots in axes.collections if hasattr(dots, "get_sizes")] or [np.zeros((0, 2))]
+        )
+    )
+    for (x, y, text), spot in zip(points, spots, strict=True):
+        size = np.add(Text(text=short(text), fontsize=6.5, figure=axes.figure).get_window_extent(renderer).size, scale)
+        free = []
+        for dx, dy in _OFFSETS:
+            corner = spot + np.array([dx, dy]) * scale - size * [dx < 0, (dy < 0) + (dy == 0) / 2]
+            box = Bbox([corner, corner + size])
+            if axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1) and not box.count_overlaps(taken):
+                free.append((box.padded(scale).count_contains(dots), dx, dy, box))
+        covered, dx, dy, box = min(free, key=lambda choice: choice[0], default=(np.inf, 0, 0, box))
+        if covered > _MOST_COVERED:
+            continue
+        taken.append(box)
+        sides = {"ha": "right" if dx < 0 else "left", "va": "center" if dy == 0 else "top" if dy < 0 else "bottom"}
+        axes.annotate(short(text), (x, y), (dx, dy), textcoords="offset points", fontsize=6.5, zorder=5, **sides)
+        end = axes.transData.inverted().transform(spot + np.array([dx, dy]) * scale)
+        axes.add_artist(Line2D([x, end[0]], [y, end[1]], color="0.3", linewidth=0.3, zorder=4))
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return ["DejaVu Sans", *sorted(name for name in installed if name.startswith(_OTHER_SCRIPTS))]
+
+
+def render(draw: Callable[..., Figure], data: dict[str, Any], stem: Path) -> bytes:
+    """Writes the PNG and the PDF, and returns a smaller image for the page."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        # Searching many fonts is slow, so they are listed only when some text may need them.
+        foreign = any(ord(character) > 0x52F for character in set(repr(_texts(data))))
+        mpl.rcParams.update(_STYLE | {"font.family": _fonts() if foreign else ["DejaVu Sans"]})
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = draw(**data)
+        freeze_layout(figure)
+        canvas: Any = figure.canvas
+        canvas.draw()
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    image.save(stem.with_suffix(".png"), dpi=(DPI, DPI), compress_level=2)
+    preview = io.BytesIO()
+    image.reduce(2).save(preview, "webp", quality=88, method=0)
+    return preview.getvalue()
+
+
+def _texts(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [[*value], *map(_texts, value.values())]
+    if hasattr(value, "select_dtypes"):
+        return [value.select_dtypes("str").to_numpy().tolist(), list(value.index)]
+    return value if isinstance(value, str | list | tuple) else None

@@ -1,0 +1,1 @@
+"""The results folder, its cache, and the record of a run."""

@@ -1,0 +1,1 @@
+"""Where work runs: the device, threads, blocks of rows and the cluster."""

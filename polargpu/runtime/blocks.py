@@ -1,0 +1,188 @@
+"""A tall sparse matrix in blocks of rows, and passes over those blocks.
+
+A pass is a plain function of one block. It runs on this machine's cores, on its GPU, or on a cluster.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import starmap
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from polargpu.runtime.device import Array, Backend, choose
+from polargpu.runtime.scratch import row_spans
+from polargpu.runtime.threads import thread_stream
+
+# Entries per block. They depend on the matrix alone, so that sums round alike on any number of cores.
+CPU_BLOCKS = 16
+CPU_BLOCK = (1 << 19, 1 << 21)
+GPU_BLOCK = 1 << 25
+_SMALLEST_BLOCK = 1 << 10
+
+
+@dataclass
+class Block:
+    """Host arrays in CSR form, which move to the device on first use. Where every entry is 1, `weights` is None."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray | None
+    columns: int
+    device: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def unload(self) -> None:
+        self.__dict__ = self.__getstate__()
+
+    @cached_property
+    def backend(self) -> Backend:
+        return choose(self.device)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array, Array]:
+        """data, indices and indptr on the device."""
+        xp = self.backend.xp
+        size = len(self.indices)
+        if self.weights is not None:
+            data = xp.asarray(self.weights, dtype=np.float64)
+        else:
+            data = xp.ones(size) if self.backend.cuda else ones(size)
+        return data, xp.asarray(self.indices, dtype=np.int32), xp.asarray(self.indptr, dtype=np.int32)
+
+    @cached_property
+    def pair(self) -> tuple[Any, Any]:
+        """The matrix and its transpose."""
+        return self.backend.sparse(*self.entries, self.columns)
+
+    @property
+    def squares(self) -> tuple[Any, Any]:
+        """The matrix and its transpose, with each entry squared."""
+        data, *rest = self.entries
+        return self.pair if self.weights is None else self.backend.sparse(data**2, rest[0], rest[1], self.columns)
+
+    @cached_property
+    def row_sums(self) -> Array:
+        if self.weights is not None:
+            return self.pair[0] @ self.backend.xp.ones(self.columns)
+        return self.backend.xp.diff(self.entries[2]).astype(np.float64)
+
+
+def ones(size: int) -> np.ndarray:
+    """A shared, read-only array."""
+    return _ones(size.bit_length())[:size]
+
+
+@lru_cache(maxsize=4)
+def _ones(bits: int) -> np.ndarray:
+    return np.ones(1 << bits)
+
+
+def call_on_block(function: Callable[..., Any], to_host: bool, block: Block, *arguments: Any) -> tuple[Array, ...]:
+    """Arrays reach `function` on the block's device. It returns a tuple of arrays."""
+    backend = block.backend
+    results = function(block, *(backend.xp.asarray(a) if isinstance(a, np.ndarray) else a for a in arguments))
+    return tuple(map(backend.to_host, results)) if to_host else results
+
+
+class RowBlocks:
+    """`matrix` must hold no duplicate entries. With `binary`, its values are ignored."""
+
+    def __init__(self, matrix: csr_array, backend: Backend, *, binary: bool = False) -> None:
+        self.host = matrix
+        self.backend = backend
+        self.shape = matrix.shape
+        self.binary = binary or not matrix.nnz or matrix.data.min() == 1 == matrix.data.max()
+        self._resident = True
+        on_gpu = backend.cuda and not backend.cluster
+        self._cut(GPU_BLOCK if on_gpu else int(np.clip(matrix.nnz // CPU_BLOCKS + 1, *CPU_BLOCK)))
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def _cut(self, size: int) -> None:
+        matrix = self.host
+        indptr = self.host.indptr
+        cluster = self.backend.cluster
+        self._size = size
+        self._rows = list(row_spans(indptr, size))
+        self._blocks = []
+        for rows in self._rows:
+            first, last = rows.start, rows.stop
+            entries = slice(indptr[first], indptr[last])
+            weights = None if self.binary else np.asarray(matrix.data[entries])
+            offsets = (indptr[first : last + 1] - indptr[first]).astype(np.int32)
+            device = cluster.device if cluster else self.backend.name
+            block = Block(offsets, np.asarray(matrix.indices[entries]), weights, self.shape[1], device)
+            self._blocks.append(cluster.hold(block) if cluster else block)
+
+    def run(self, function: Callable[..., Any], *shared: Any, per_row: Array = None, stacked: int = 0) -> list[Any]:
+        """`function(block, [its rows of per_row,] *shared)` for every block.
+
+        The first `stacked` of its results have a row for each row, and are joined on the host. The rest
+        are summed on the device.
+        """
+        while True:
+            try:
+                return self._pass(function, shared, per_row, stacked)
+            except MemoryError:  # CuPy's OutOfMemoryError is one
+                if not self.backend.cuda or self.backend.cluster or self._size < _SMALLEST_BLOCK:
+                    raise
+            # From now on smaller blocks visit the GPU one at a time.
+            self._resident = False
+            self._cut(min(self._size, self.host.nnz) // 2)
+
+    def _pass(self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array, stacked: int) -> list[Any]:
+        backend = self.backend
+        if backend.cluster:
+            shared = tuple(a.get() if backend.cuda and isinstance(a, backend.xp.ndarray) else a for a in shared)
+        calls = [
+            (block, *(() if per_row is None else (per_row[rows],)), *shared)
+            for block, rows in zip(self._blocks, self._rows, strict=True)
+        ]
+        call = partial(call_on_block, function, bool(backend.cluster))
+        wholes = dict[int, np.ndarray]()
+
+        def stack(number: int, results: tuple[Array, ...]) -> list[Array]:
+            """Returns the rest. Threads do this themselves, since filling new memory can be most of a pass."""
+            for k, part in enumerate(results[:stacked]):
+                whole = wholes.setdefault(k, np.empty((self.shape[0], *part.shape[1:])))
+                whole[self._rows[number]] = part if backend.cluster else backend.to_host(part)
+            return list(map(backend.xp.asarray, results[stacked:]))
+
+        def here(number: int) -> list[Array]:
+            rest = stack(number, call(*calls[number]))
+            if not self._resident:
+                calls[number][0].unload()
+            return rest
+
+        rests: Iterator[list[Array]]
+        if backend.cluster:
+            rests = starmap(stack, enumerate(backend.cluster.map(call, calls)))
+        else:
+            rests = (map if backend.cuda or len(calls) == 1 else thread_stream)(here, range(len(calls)))
+        totals = next(rests)
+        for rest in rests:
+            for total, part in zip(totals, rest, strict=True):
+                total += part
+        return [*(wholes[k] for k in range(stacked)), *totals]
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        """A x, on the host."""
+        return self.run(_times, np.ascontiguousarray(x), stacked=1)[0]
+
+    def transpose_times(self, y: np.ndarray, *, squared: bool = False) -> np.ndarray:
+        """A' y, on the host."""
+        return self.backend.to_host(self.run(_transpose_times, squared, per_row=np.ascontiguousarray(y))[0])
+
+
+def _times(block: Block, x: Array) -> tuple[Array]:
+    return (block.pair[0] @ x,)
+
+
+def _transpose_times(block: Block, y: Array, squared: bool) -> tuple[Array]:
+    return ((block.squares if squared else block.pair)[1] @ y,)

@@ -1,0 +1,70 @@
+"""What is known of each user and each member?"""
+
+import numpy as np
+import pandas as pd
+
+from polargpu.io.profiles import SCALE
+from polargpu.results.privacy import WITH_MEMBERS
+from polargpu.results.sample_file import SAMPLE, write_sample
+from polargpu.results.tables import ALWAYS, Table
+from polargpu.sections.base import Section, Written
+from polargpu.sections.issues.directions import issue_fits, on_issues
+from polargpu.sections.sample.network import network
+from polargpu.sections.sentiment.section import stars
+from polargpu.sections.space.fit import fitted
+from polargpu.sections.survey.section import survey_scales
+from polargpu.study.job import Job
+
+_PLACE = {
+    "id": "",
+    "AXIS, ISSUE": "the position on each axis and kept issue",
+    "survey_SCALE": "that on a survey's scale",
+}
+USERS = Table(
+    "users",
+    "user",
+    {
+        **_PLACE,
+        "activity, se_AXIS": "from the full spatial model",
+        "follows": "how many members",
+        "sentiment": "empty where not scored",
+    },
+    ALWAYS,
+    ".parquet",
+)
+MEMBERS = Table(
+    "members",
+    "member",
+    {
+        **_PLACE,
+        "popularity": "from the full spatial model",
+        "name, chamber": "",
+        "affiliation": "the member's party",
+        "listed": "in [members]",
+        "is_public": "may be named",
+    },
+    WITH_MEMBERS,
+)
+
+
+def analyse(job: Job) -> Written:
+    users, members = on_issues(job)
+    if "survey" in job.sources:
+        users, members = (table.join(survey_scales(job).apply(table).add_prefix(SCALE)) for table in (users, members))
+    if (model := fitted(job).space.spatial) and model.user_errors is not None:
+        users = users.assign(activity=model.activity, **model.user_errors.add_prefix("se_"))
+        members = members.assign(popularity=model.popularity)
+    users = users.assign(follows=network(job).graph.degrees)
+    if (scores := stars(job)) is not None:
+        users["sentiment"] = pd.arrays.IntegerArray(np.nan_to_num(scores).astype(np.int8), np.isnan(scores))
+    described = network(job).members.filter(["name", "party", "chamber", "listed", "is_public"])
+    yield USERS, users.reset_index()
+    yield MEMBERS, members.join(described.rename(columns={"party": "affiliation"})).reset_index()
+
+    assert job.folder
+    sides = {name: group.sides for name, group in issue_fits(job).groups.items()}
+    write_sample(network(job).graph, sides, job.folder.draft)
+    yield SAMPLE, None
+
+
+SECTION: Section = Section(needs=("follows",), tables=(USERS, MEMBERS, SAMPLE), analyse=analyse)

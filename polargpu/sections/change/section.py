@@ -1,0 +1,133 @@
+"""What changed between two waves?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from polargpu.numerics.significance import LEVEL
+from polargpu.results.privacy import WITH_MEMBERS
+from polargpu.results.store import Results
+from polargpu.results.tables import Table, unless_all_public
+from polargpu.sections.base import Exhibit, Finding, Listing, Section, listed, without_axes
+from polargpu.sections.change.facts import AlignmentFacts
+from polargpu.sections.scene import Scene, parties_in_order
+
+_TEST = {
+    "before, after, change, se": "",
+    "low, high": "the 95% interval, of which one in twenty misses 0 by chance",
+    "p, changed": "the test, which allows for that",
+}
+MOVES = Table(
+    "moves",
+    "member of both waves",
+    {
+        "id, name, affiliation, is_public, before_AXIS, change_AXIS, distance": "",
+        "low_AXIS, high_AXIS": "the 95% interval of the change",
+        "p_value, moved": "the test on all axes, and its verdict at a false discovery rate of 1%",
+    },
+    unless_all_public("moves", WITH_MEMBERS.when),
+)
+PARTY_CHANGES = Table(
+    "party_changes",
+    "party, axis and part",
+    {"party, axis, stayers": "", "part": "total, movement among those who stayed, or the rest, turnover", **_TEST},
+)
+POLARIZATION_CHANGES = Table(
+    "polarization_changes",
+    "direction and part",
+    {"direction": "", "part": "total, movement among the users in both waves, or the rest, turnover", **_TEST},
+)
+ANGLE_CHANGES = Table("angle_changes", "pair of directions", {"direction, other": "", **_TEST})
+_PARTS = {"total": "in all", "movement": "among those who stayed", "turnover": "from turnover"}
+
+
+def findings(results: Results) -> Iterator[Finding]:
+    facts = AlignmentFacts.of(results)
+    yield "Alignment", f"The waves share {facts.shared_members:,} members and {facts.shared_users:,} users."
+    if not facts.axes:
+        return
+    likeness = listed(f"{r:.2f} on {axis}" for axis, r in facts.axes.items())
+    yield "Alignment", f"In one space fitted to both, the members' two positions correlate {likeness}."
+    yield "Who moved", _movers(results)
+    yield "Who moved", "A move is a change in whom else a member's followers follow."
+    for heading, table, describe in (
+        ("Party positions", PARTY_CHANGES, partial(_by_part, ["party", "axis"])),
+        ("Polarization (DER)", POLARIZATION_CHANGES, partial(_by_part, ["direction"])),
+        ("Issue angles", ANGLE_CHANGES, partial(_angles)),
+    ):
+        if table.name in results.tables:
+            lines = list(describe(results.tables[table.name].query("changed")))
+            yield from ((heading, line) for line in lines or ["No clear change."])
+
+
+def _movers(results: Results) -> str:
+    movers = results.moves[results.moves["moved"]]
+    farthest = listed(f"{row.name} ({row.distance:.2f})" for row in movers[movers["is_public"]].head(8).itertuples())
+    count = f"{len(movers):,} of {len(results.moves):,} members moved"
+    return f"{count}; the farthest: {farthest}." if farthest else f"{count}."
+
+
+def _by_part(keys: list[str], changes: pd.DataFrame) -> Iterator[str]:
+    for key, parts in changes.groupby(keys, sort=False):
+        described = [
+            f"{row.change:+.3f} ({row.low:+.3f} to {row.high:+.3f}) {_PARTS[row.part]}" for row in parts.itertuples()
+        ]
+        yield f"{' on '.join(key)}, from {parts['before'].iloc[0]:.3f}: {'; '.join(described)}."
+
+
+def _angles(changes: pd.DataFrame) -> Iterator[str]:
+    for row in changes.itertuples():
+        yield f"{row.other} to {row.direction}: from {row.before:.0f} to {row.after:.0f} degrees."
+
+
+def moves(scene: Scene) -> Exhibit | None:
+    shown = scene.results.moves.query("is_public").dropna(subset="p_value")
+    if shown.empty:
+        return None
+    caption = (
+        "Each shared member's change on dim1, with its 95% interval. Black bars mark those who clearly moved on "
+        f"some axis, at a false discovery rate of {LEVEL:.0%}."
+    )
+    data = {"moves": shown, "parties": parties_in_order(scene.results, shown["affiliation"])}
+    return Exhibit("Who moved", caption, data)
+
+
+def listings(results: Results) -> Iterator[Listing]:
+    if not (tested := AlignmentFacts.of(results).axes):
+        return
+    axes = [name.removeprefix("before_") for name in results.moves.filter(regex="^before_")]
+    untested = [axis for axis in axes if axis not in tested]
+    columns = ["name", "affiliation", "change_dim1", "low_dim1", "high_dim1", "distance", "moved"]
+    yield Listing("Members", results.moves.query("is_public")[columns], MOVES, "Those who moved come first.")
+    for title, table, note in (
+        ("Party means", PARTY_CHANGES, ""),
+        ("Polarization", POLARIZATION_CHANGES, "DER."),
+        ("Issue angles", ANGLE_CHANGES, "In degrees."),
+    ):
+        if table.name in results.tables:
+            yield Listing(title, without_axes(results.tables[table.name], untested), table, note)
+
+
+def methods(results: Results) -> Iterator[str]:
+    facts = AlignmentFacts.of(results)
+    if facts.axes:
+        yield (
+            f"We fitted one correspondence analysis to the users of both waves and their {facts.shared_members:,} "
+            "shared members, after evening out clear differences in the users' activity and the members' popularity, "
+            "and once more without any members who moved far. In each wave a member lies at the mean of their "
+            "followers, each placed by their other follows. The 95% intervals treat the waves as independent samples "
+            "of users. A member counts as having moved at a false discovery rate of 1%, and other changes at 1% by "
+            "Holm's rule. Movement is the change among those present in both waves, and turnover the rest."
+        )
+
+
+SECTION: Section = Section(
+    heading="Change",
+    needs=("two runs",),  # which no study has: `polargpu compare` writes its tables
+    tables=(MOVES, PARTY_CHANGES, POLARIZATION_CHANGES, ANGLE_CHANGES),
+    findings=findings,
+    exhibits=(moves,),
+    listings=listings,
+    methods=methods,
+)

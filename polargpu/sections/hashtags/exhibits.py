@@ -1,0 +1,131 @@
+"""The data for the figures of hashtag scores, and for the page's search."""
+
+import pandas as pd
+
+from polargpu.results.store import Results
+from polargpu.sections.base import Exhibit, Widget
+from polargpu.sections.hashtags.evidence import PostFacts
+from polargpu.sections.hashtags.scores import HashtagSettings
+from polargpu.sections.scene import Scene
+from polargpu.sections.validation.evidence import headline_checks
+from polargpu.study.settings import MembersTable
+
+_SEARCHABLE_TAGS = 20_000
+_TAGS_OVER_TIME = 300
+_TIME_POINTS = 400
+
+
+def _named_authors(results: Results) -> pd.DataFrame:
+    """Those without a party may be private people."""
+    authors = results.authors
+    authors = authors[(authors["party"] != "") & authors["score"].notna()]
+    return authors.assign(name=authors["name"].where(authors["name"] != "", authors["id"]))
+
+
+def _parties(results: Results) -> list[str]:
+    return list(dict.fromkeys([*PostFacts.of(results).parties, *sorted(set(_named_authors(results)["party"]))]))
+
+
+def agrees_with_benchmark(results: Results, *scores: str) -> bool:
+    if "validation" not in results.tables:
+        return False
+    checks = headline_checks(results)
+    against_benchmark = checks["against"] == MembersTable.of(results).benchmark
+    return bool((checks["clear"] & checks["score"].isin(scores) & against_benchmark).any())
+
+
+def classifiers(scene: Scene) -> Exhibit | None:
+    if "classifiers" not in scene.results.tables:
+        return None
+    caption = (
+        "Accuracy in predicting party, with standard errors over ten folds, for three ways of choosing tags. "
+        "The grey line is that of always guessing the largest party."
+    )
+    data = {"table": scene.results.classifiers, "guess": PostFacts.of(scene.results).guess}
+    return Exhibit("Predicting party from tags", caption, data)
+
+
+def tag_scores(scene: Scene) -> Exhibit:
+    facts = PostFacts.of(scene.results)
+    tags = scene.results.hashtags
+    points = tags.drop_duplicates(["score", "users"])[["score", "users", "tag", "partisan"]]
+    caption = "Tags in colour are clearly tied to a party, and grey ones are not. "
+    if facts.signed:
+        caption += "Those of {} lie to the left and those of {} to the right.".format(*facts.parties)
+    else:
+        caption += "With more than two parties the score has no sign."
+    data = {"tags": points.assign(tag=HashtagSettings.of(scene.results).mark + points["tag"]), "signed": facts.signed}
+    return Exhibit("Tag scores", caption, data)
+
+
+def over_time(scene: Scene) -> Exhibit | None:
+    facts = PostFacts.of(scene.results)
+    if not (facts.parties_differ and (window := _chosen_window(scene.results))):
+        return None
+    tags = scene.results.hashtags.query("partisan")
+    gaps = scene.results.gaps_over_time
+    leaders = pd.concat([tags.query("score < 0").head(3), tags.query("score > 0").tail(3)[::-1]])["tag"]
+    series = _tag_series(scene.results, leaders)
+    if len(series) < 2 or not series.shape[1]:
+        return None
+    gaps = gaps[gaps["window"] == window].pivot(index="end", columns="chamber", values="standardized_gap")
+    series, gaps = (table.set_axis(pd.to_datetime(table.index)) for table in (series, gaps))
+    caption = "The most partisan tags, fitted afresh in each window."
+    if facts.signed:
+        caption += " Below, the gap in members' held-out leans, which chance would put near 0."
+    data = {"series": series.add_prefix(HashtagSettings.of(scene.results).mark), "gaps": gaps, "window": window}
+    return Exhibit("Scores over time", caption, data)
+
+
+def author_scores(scene: Scene) -> Exhibit | None:
+    facts = PostFacts.of(scene.results)
+    party = facts.positive
+    authors = _named_authors(scene.results)
+    authors = authors.assign(lean=authors["lean" if facts.signed else f"lean_{party}"])
+    if not facts.parties_differ or (authors := authors.dropna(subset="lean")).empty:
+        return None
+    caption = f"How far each member's tags lean towards {party}, with that member left out of the fit."
+    return Exhibit("Members' scores", caption, {"authors": authors, "parties": _parties(scene.results)})
+
+
+def against_benchmark(scene: Scene) -> Exhibit | None:
+    benchmark = MembersTable.of(scene.results).benchmark
+    if not agrees_with_benchmark(scene.results, "score", "lean"):
+        return None
+    caption = "Above, the paper's sum. Below, the lean of each member's tags with that member left out."
+    data = {
+        "authors": _named_authors(scene.results).dropna(subset="benchmark"),
+        "scores": {"score": "Sum of tag scores", "lean": "Held-out lean"},
+        "benchmark": benchmark,
+        "parties": _parties(scene.results),
+    }
+    return Exhibit("Against the benchmark", caption, data)
+
+
+def _chosen_window(results: Results) -> str | None:
+    windows = results.hashtags_over_time["window"].unique() if "hashtags_over_time" in results.tables else []
+    return "7d" if "7d" in windows else next(iter(windows), None)
+
+
+def _tag_series(results: Results, tags: pd.Series) -> pd.DataFrame:
+    """The tags' scores by the end of each window; missing where a tag is unused or not listed."""
+    rows = results.hashtags_over_time[results.hashtags_over_time["window"] == _chosen_window(results)]
+    series = rows[rows["tag"].isin(tags)].pivot(index="end", columns="tag", values="score")
+    return series.reindex(index=sorted(rows["end"].unique()), columns=tags[tags.isin(series.columns)])
+
+
+def tag_search(results: Results) -> Widget:
+    tags = results.hashtags.sort_values("score", key=abs, ascending=False, kind="stable").head(_SEARCHABLE_TAGS)
+    window = _chosen_window(results)
+    series = pd.DataFrame()
+    if window:
+        series = _tag_series(results, tags["tag"].head(_TAGS_OVER_TIME)).round(1)
+        series = series[:: 1 + len(series) // _TIME_POINTS]
+    data = {
+        "total": len(results.hashtags),
+        "rows": tags[["tag", "score", "users", "uses", "partisan"]].round(2).to_numpy().tolist(),
+        "window": window,
+        "ends": list(series.index),
+        "series": [[tag, [None if pd.isna(score) else score for score in scores]] for tag, scores in series.items()],
+    }
+    return Widget("tags", data)

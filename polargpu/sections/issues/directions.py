@@ -1,0 +1,115 @@
+"""A direction for each of a study's issues."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from polargpu.analysis.directions import FOLDS, SCORES, find_direction, fit_axes, paper_options
+from polargpu.analysis.groups import Groups
+from polargpu.analysis.space import along
+from polargpu.core.frames import typed_table
+from polargpu.errors import InputError
+from polargpu.numerics import logistic
+from polargpu.results.store import Results
+from polargpu.runtime.threads import cores, one_blas_thread, thread_stream
+from polargpu.sections.issues.keywords import NO_BIOS, Issues, has_bios, mentions
+from polargpu.sections.sentiment.section import stars
+from polargpu.sections.space.fit import fitted
+from polargpu.study.job import Job, step
+from polargpu.study.settings import Settings
+
+
+class DirectionSettings(Settings):
+    key = "directions"
+    paper: ClassVar = {"rule": "f1"}
+
+    min_users: Annotated[int, Field(ge=FOLDS)] = 20
+    rule: Literal["auto", "f1"] = "auto"
+
+
+@dataclass(frozen=True)
+class IssueFits:
+    groups: dict[str, Groups]
+    directions: pd.DataFrame  # by issue, for those with enough users
+    single_axes: pd.DataFrame
+    normals: pd.DataFrame  # of those that are kept
+
+    @property
+    def kept_sides(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {name: self.groups[name].sides for name in self.normals.index}
+
+
+@step
+def issue_fits(job: Job) -> IssueFits:
+    groups = _groups(job)
+    axes = list(fitted(job).space.users)
+    library = logistic.library(job.backend)
+    rows = []
+    axis_rows = []
+
+    def attempt(name: str) -> tuple[dict[str, Any], pd.DataFrame] | InputError:
+        try:
+            return _fit(job, name, groups[name])
+        except InputError as error:
+            return error
+
+    with job.journal.stage("directions", "cuda" if library == "cuml" else "cpu", library) as stage, one_blas_thread():
+        fits = thread_stream(attempt, groups, threads=1 if library == "cuml" else cores())
+        for done, (name, fit) in enumerate(zip(groups, fits, strict=True), 1):
+            stage.report(done, len(groups))
+            if isinstance(fit, InputError):
+                job.journal.skipped[f"issue {name}"] = str(fit)
+            else:
+                rows.append(fit[0])
+                axis_rows += fit[1].reset_index().assign(issue=name).to_dict("records")
+    counts = dict.fromkeys(["n_negative", "n_positive", "n_both"], int)
+    numbers = dict.fromkeys([*axes, "threshold", *SCORES, "cone_degrees"], float)
+    table = typed_table(rows, issue=str, negative=str, positive=str, **counts, **numbers, balance=str, kept=bool)
+    table = table.set_index("issue")
+    single_axes = typed_table(axis_rows, issue=str, axis=str, sign=int, **dict.fromkeys(SCORES, float))
+    return IssueFits(groups, table, single_axes, table.loc[table["kept"], axes])
+
+
+def _groups(job: Job) -> dict[str, Groups]:
+    if not has_bios(job):
+        job.journal.skipped["issues"] = NO_BIOS
+        return {}
+    groups = mentions(job).groups(stars(job))
+    for name in job.settings(Issues).by_name:
+        if name not in groups:
+            job.journal.skipped[f"issue {name}"] = "it needs sentiment, and the scope is none"
+    return groups
+
+
+def _fit(job: Job, name: str, group: Groups) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The issue's row of the directions, and the fits of the single axes."""
+    settings = job.settings(DirectionSettings)
+    users = fitted(job).space.users
+    sizes = len(group.negative), len(group.positive)
+    if min(sizes) < settings.min_users:
+        both = f", and {group.both:,} who match both" if group.both else ""
+        raise InputError(f"too few users: {sizes[0]:,} and {sizes[1]:,}{both}; each side needs {settings.min_users}")
+    positions = users.to_numpy()[np.concatenate(group.sides)]
+    is_positive = np.repeat([False, True], sizes)
+    options: dict[str, Any] = {"seed": job.study.seed, "device": job.backend.name}
+    options |= paper_options(*sizes) if settings.rule == "f1" else {"balance": "weights"}
+    direction = find_direction(positions, is_positive, **options)
+
+    row = asdict(direction) | dict(zip(users, direction.normal, strict=True))
+    row |= {role: side.name or side.terms[0] for role, side in job.settings(Issues).by_name[name]}
+    row |= {"issue": name, "n_both": group.both, "balance": options["balance"]}
+    return row, fit_axes(positions, is_positive, **options)
+
+
+@step
+def on_issues(job: Job) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The users and the members, on each axis and each kept direction."""
+    space = fitted(job).space
+    return along(space.users, issue_fits(job).normals), along(space.members, issue_fits(job).normals)
+
+
+def kept_directions(results: Results) -> pd.DataFrame:
+    return results.directions[results.directions["kept"]].set_index("issue")

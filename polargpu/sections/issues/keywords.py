@@ -1,0 +1,58 @@
+"""A study's issues, and whose bios hold their keywords."""
+
+import re
+from typing import Self
+
+from pydantic import model_validator
+
+from polargpu.analysis.bios import Bios
+from polargpu.analysis.groups import Mentions, find_mentions
+from polargpu.sections.sample.network import network
+from polargpu.study.job import Job, step
+from polargpu.study.settings import Settings
+from polargpu.text.dictionary import Issue, builtin_issues
+from polargpu.text.keywords import clean_terms
+
+NO_BIOS = "the study has no bios ([users], bio)"
+# Each kept issue becomes a column beside these.
+_RESERVED = (
+    r"dim\d+|se_.*|survey_.*|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
+    "|activity|popularity|known|coverage|listed|is_public"
+)
+
+
+class Issues(Settings, extra="allow"):
+    key = "issues"
+
+    __pydantic_extra__: dict[str, Issue]
+
+    @classmethod
+    def default(cls) -> Self:
+        return cls.model_validate(builtin_issues())
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        for name, issue in self:
+            if re.fullmatch(_RESERVED, name) or not name[:1].isalnum():
+                raise ValueError(f"{name!r} cannot name a column of the results; rename that issue")
+            clean_terms(issue.negative.terms + issue.positive.terms)
+        return self
+
+    @property
+    def by_name(self) -> dict[str, Issue]:
+        return self.__pydantic_extra__
+
+
+def has_bios(job: Job) -> bool:
+    return "users" in job.sources and job.sources["users"].has("bio")
+
+
+@step
+def mentions(job: Job) -> Mentions:
+    texts = network(job).users["bio"]
+    with job.journal.stage("keywords", library="pyarrow"):
+        return find_mentions(texts, issues=job.settings(Issues).by_name)
+
+
+def bios(job: Job) -> Bios:
+    return mentions(job).bios

@@ -1,0 +1,74 @@
+"""Where do the parties stand, and how divided is each?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from polargpu.analysis.parties import follower_parties, party_difference_p, party_positions, party_spread
+from polargpu.numerics.significance import LEVEL
+from polargpu.results.record import Facts
+from polargpu.results.store import Results
+from polargpu.results.tables import Table
+from polargpu.sections.base import Section, Written, listed
+from polargpu.sections.issues.directions import on_issues
+from polargpu.sections.sample.network import network
+from polargpu.sections.space.evidence import real_axes
+from polargpu.study.job import Job, step
+
+PARTIES = Table("parties", "party", {"affiliation, members": "", "AXIS, ISSUE": "its members' mean"})
+SPREAD = Table(
+    "spread",
+    "direction, party and group",
+    {"direction, party, n, mean, sd": "", "group": "its members, or the followers who follow it most"},
+)
+
+
+class PartyFacts(Facts):
+    key = "parties"
+
+    p: float  # that they would differ as much on dim1 if they were dealt at random
+
+
+@step
+def _most_followed(job: Job) -> pd.Series | None:
+    party = network(job).members.get("party")
+    return None if party is None or (party == "").all() else follower_parties(network(job).graph, party)
+
+
+def analyse(job: Job) -> Written:
+    if (followed := _most_followed(job)) is None:
+        job.journal.skipped["parties"] = "the members have no party ([members], party)"
+        return
+    users, members = on_issues(job)
+    party = network(job).members["party"]
+    with job.journal.stage("parties"):
+        job.journal.facts.append(PartyFacts(p=party_difference_p(members["dim1"], party)))
+        spreads = [
+            party_spread(members, party).assign(group="members"),
+            party_spread(users, followed).assign(group="followers"),
+        ]
+    spread = pd.concat([table for table in spreads if len(table)], ignore_index=True)
+    yield PARTIES, party_positions(members, party).rename_axis("affiliation").reset_index()
+    yield SPREAD, spread[["direction", "party", "group", "n", "mean", "sd"]]
+
+
+def findings(results: Results) -> Iterator[str]:
+    if len(results.parties) < 2:
+        return
+    if PartyFacts.of(results).p > LEVEL:
+        yield "The parties do not clearly differ on dim1."
+        return
+    largest = results.parties.nlargest(8, "members").sort_values("dim1")
+    places = listed(f"{party.affiliation} {party.dim1:+.2f}" for party in largest.itertuples())
+    yield f"On dim1, the main axis, the parties stand at {places}."
+
+
+SECTION: Section = Section(
+    heading="Space",
+    needs=("follows",),
+    tables=(PARTIES, SPREAD),
+    meanwhile=_most_followed,
+    analyse=analyse,
+    silent=lambda results: not real_axes(results),
+    findings=findings,
+)

@@ -1,0 +1,60 @@
+"""Every section, in the order in which a run works and a report reads."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field, create_model
+
+from polargpu.errors import require_choice
+from polargpu.sections.accounts import section as accounts
+from polargpu.sections.change import section as change
+from polargpu.sections.diagnostics import section as diagnostics
+from polargpu.sections.eccentricity import section as eccentricity
+from polargpu.sections.hashtags import section as hashtags
+from polargpu.sections.issues import section as issues
+from polargpu.sections.parties import section as parties
+from polargpu.sections.polarization import section as polarization
+from polargpu.sections.regions import section as regions
+from polargpu.sections.sample import section as sample
+from polargpu.sections.sentiment import section as sentiment
+from polargpu.sections.space import section as space
+from polargpu.sections.survey import section as survey
+from polargpu.sections.terms import section as terms
+from polargpu.sections.uncertainty import section as uncertainty
+from polargpu.sections.validation import section as validation
+from polargpu.study.reading import read_study
+from polargpu.study.settings import Study
+
+SECTIONS = (
+    change.SECTION,  # what differs between two runs
+    hashtags.READING,  # read the posts
+    sample.SECTION,  # read the edges and profiles, and draw the sample
+    space.SECTION,  # place everyone, and test the axes
+    survey.SECTION,  # map the space to a survey's scales
+    sentiment.SECTION,  # score the bios
+    terms.SECTION,  # find the words at the ends of each axis
+    issues.SECTION,  # fit and align the issues' directions
+    parties.SECTION,  # place the parties on them
+    uncertainty.SECTION,  # resample the users
+    polarization.SECTION,  # measure DER along each direction
+    eccentricity.SECTION,  # find the labels off the main axis
+    hashtags.SECTION,  # score tags and authors
+    validation.SECTION,  # set the scores against outside measures
+    regions.SECTION,  # show the regions' means
+    diagnostics.SECTION,  # look for artefacts
+    accounts.SECTION,  # gather each user's and member's row
+)
+
+_SETTINGS: dict[str, Any] = {
+    kind.key: (kind, Field(default_factory=kind.default)) for section in SECTIONS for kind in section.settings
+}
+StudyFile = create_model("StudyFile", __base__=Study, **_SETTINGS)
+
+
+def load_study(path: str | Path, *, scope: str | None = None) -> Study:
+    """`scope` overrides the file's sentiment scope."""
+    study = read_study(StudyFile, Path(path))
+    if scope is None:
+        return study
+    require_choice("sentiment", scope, get_args(sentiment.Scope))
+    return study.model_copy(update={"sentiment": dict(study)["sentiment"].model_copy(update={"scope": scope})})

@@ -1,0 +1,152 @@
+"""How negative or positive is each bio that matters?"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from polargpu.analysis.bios import UNSCORED
+from polargpu.analysis.groups import Mentions
+from polargpu.analysis.sentiment import score_sentiment
+from polargpu.models.sentiment import DEFAULT_MODEL, SentimentModel, class_stars
+from polargpu.results.record import Facts
+from polargpu.runtime.fingerprints import key_of
+from polargpu.sections.base import Section
+from polargpu.sections.issues.keywords import Issues, has_bios, mentions
+from polargpu.sections.sample.network import network
+from polargpu.study.job import Job, step
+from polargpu.study.journal import Stage
+from polargpu.study.settings import Settings
+
+Scope = Literal["auto", "needed", "all", "none"]
+
+
+class SentimentSettings(Settings):
+    key = "sentiment"
+    paper: ClassVar = {"scope": "all"}
+
+    model: str = DEFAULT_MODEL
+    scope: Scope = "auto"
+
+
+class SentimentFacts(Facts):
+    key = "sentiment"
+
+    source: Literal["model", "column", "none"]
+    scope: str
+    device: str
+    reason: str
+    from_cache: int = 0  # distinct texts that an earlier run had scored
+    bios: int
+    scored: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Literal["model", "column", "none"]
+    scope: str
+    model: SentimentModel | None = None
+
+    def rows(self, found: Mentions) -> np.ndarray:
+        """The users whose bios the model must read."""
+        return np.flatnonzero(found.bios.written) if self.scope == "all" else found.rows_to_score()
+
+
+@step
+def plan(job: Job) -> Plan:
+    """Fails at once if the model or its device will be needed and cannot be had."""
+    settings = job.settings(SentimentSettings)
+    if settings.scope == "none" or not has_bios(job):
+        return Plan("none", "none")
+    if job.sources["users"].has("sentiment"):
+        return Plan("column", "all")
+    folder = job.study.file.parent / Path(settings.model).expanduser()
+    model = SentimentModel(
+        str(folder.absolute()) if folder.is_dir() else settings.model, job.device, job.backend.cluster
+    )
+    scope = settings.scope
+    if scope == "auto":
+        scope = "all" if model.device == "cuda" else "needed"
+    if scope == "all" or any(issue.uses_sentiment for issue in job.settings(Issues).by_name.values()):
+        class_stars(model.name)
+    return Plan("model", scope, model)
+
+
+def warm_up(job: Job) -> None:
+    """On a GPU, loading the model takes as long as reading the files, so the two go together."""
+    model = plan(job).model
+    resuming = job.folder and job.folder.cache.has("sentiment")
+    if model and model.device == "cuda" and not (model.cluster or resuming):
+        model.load()
+
+
+@step
+def stars(job: Job) -> np.ndarray | None:
+    """Each user's score, NaN where there is none; None when the study goes without sentiment."""
+    if not has_bios(job):
+        return None
+    chosen = plan(job)
+    model = chosen.model
+    found = mentions(job)
+    facts: dict[str, Any] = {"device": model.device if model else "cpu", "reason": model.reason if model else ""}
+    scores = np.full(len(found.bios.index), np.nan, dtype=np.float32)
+    if chosen.source == "column":
+        scores[:] = network(job).users["sentiment"]
+        if lacking := np.isnan(scores[found.rows_to_score()]).sum():
+            job.journal.notes.append(
+                f"{lacking:,} users who use an issue's keyword have no value in the sentiment column, "
+                "and are in no group that has a sentiment rule."
+            )
+    elif model and len(rows := chosen.rows(found)):
+        job.backend.free_memory()
+        with job.journal.stage("sentiment", model.device, "dask" if model.cluster else "torch") as stage:
+            saved = _SavedScores(job, model, stage)
+            scores[rows] = score_sentiment(found.bios.tokens.take(rows), model=model, saved=saved, report=stage.report)
+        facts["from_cache"] = saved.found
+    written = scores[found.bios.written]
+    facts |= {"bios": len(written), "scored": int(np.isfinite(written).sum())}
+    job.journal.facts.append(SentimentFacts(source=chosen.source, scope=chosen.scope, **facts))
+    return None if chosen.source == "none" else scores
+
+
+class _SavedScores:
+    """In the run's cache, by model and text."""
+
+    def __init__(self, job: Job, model: SentimentModel, stage: Stage) -> None:
+        assert job.folder
+        self._job = job
+        self._model = model
+        self._stage = stage
+        self._cache = job.folder.cache
+        self._name = f"sentiment/{model.fingerprint}"
+        self.found = 0
+
+    def load(self, keys: np.ndarray) -> np.ndarray:
+        scores = np.full(len(keys), UNSCORED, dtype=np.int8)
+        for saved_keys, saved_scores in self._cache.portions(self._name):
+            places = np.searchsorted(keys, saved_keys).clip(max=len(keys) - 1)
+            wanted = keys[places] == saved_keys
+            scores[places[wanted]] = saved_scores[wanted]
+        self.found = int((scores != UNSCORED).sum())
+        if self.found == len(keys):
+            self._stage.library = "cache"
+        self._job.journal.say(
+            f"Sentiment (scope {plan(self._job).scope}): {len(keys) - self.found:,} of {len(keys):,} distinct bios "
+            f"are still to score, on {self._model.device} ({self._model.reason})."
+        )
+        return scores
+
+    def save(self, keys: np.ndarray, stars: np.ndarray) -> None:
+        self._cache.add_portion(self._name, key_of(keys), keys, stars)
+
+
+def analyse(job: Job) -> tuple[()]:
+    """The scores are a column of the users' table."""
+    stars(job)
+    return ()
+
+
+SECTION: Section = Section(
+    needs=("follows",), settings=(SentimentSettings,), prepare=plan, warm_up=warm_up, uses_model=True, analyse=analyse
+)

@@ -1,0 +1,91 @@
+function showSpace(view) {
+  const canvas = document.querySelector("#view canvas"), tip = document.getElementById("tip");
+  const pen = canvas.getContext("2d");
+  const radii = view.members.concat(view.users).map(point => Math.hypot(...point)).sort((a, b) => a - b);
+  const reach = radii[Math.floor(0.97 * (radii.length - 1))] || 1;
+  const colour = party => COLOURS[Math.min(party, COLOURS.length - 1)];
+  let yaw = 0.5, pitch = 0.35, members = [];
+
+  function draw() {
+    const width = canvas.clientWidth, height = Math.round(0.62 * width), dots = window.devicePixelRatio;
+    canvas.width = width * dots;
+    canvas.height = height * dots;
+    pen.scale(dots, dots);
+    pen.font = "13px system-ui, sans-serif";
+    const scale = 0.5 * height / reach;
+    const project = ([x, y, z]) => {
+      const across = x * Math.cos(yaw) + z * Math.sin(yaw), deep = z * Math.cos(yaw) - x * Math.sin(yaw);
+      const up = y * Math.cos(pitch) - deep * Math.sin(pitch);
+      return [width / 2 + scale * across, height / 2 - scale * up, y * Math.sin(pitch) + deep * Math.cos(pitch)];
+    };
+    const dot = (x, y, party) => {
+      pen.fillStyle = colour(party);
+      pen.beginPath();
+      if (party % 2) [[0, -4.5], [4, 3], [-4, 3]].forEach(([dx, dy]) => pen.lineTo(x + dx, y + dy));
+      else pen.arc(x, y, 3.2, 0, 2 * Math.PI);
+      pen.fill();
+    };
+    const labels = [];
+    const line = (direction, name, stroke, length) => {
+      const [from, to] = [-length, length].map(end => project(direction.map(part => part * end * reach)));
+      pen.strokeStyle = pen.fillStyle = stroke;
+      pen.beginPath();
+      pen.moveTo(from[0], from[1]);
+      pen.lineTo(to[0], to[1]);
+      const size = pen.measureText(name).width, left = to[0] + (to[0] < width / 2 ? -8 - size : 8);
+      const clash = y => labels.some(([a, b, at]) => a < left + size && left < b && Math.abs(at - y) < 15);
+      let y = to[1];
+      for (let step = 1; clash(y); step++) y += step % 2 ? 15 * step : -15 * step;
+      labels.push([left, left + size, y]);
+      pen.lineTo(to[0] < width / 2 ? left + size + 2 : left - 2, y);
+      pen.stroke();
+      pen.fillText(name, left, y + 4);
+    };
+
+    pen.fillStyle = "rgba(90, 90, 90, 0.28)";
+    view.users.map(project).forEach(([x, y]) => pen.fillRect(x - 1, y - 1, 2, 2));
+    members = view.members.map((point, k) => [...project(point), k]).sort((a, b) => a[2] - b[2]);
+    members.forEach(([x, y, , k]) => dot(x, y, view.party[k]));
+    view.axes.forEach((name, axis) => line([0, 1, 2].map(k => Number(k === axis)), name, "#000", 0.95));
+    view.issues.forEach((name, k) => line(view.directions[k], name, "#00704f", 0.9));
+    [...new Set(view.party)].sort((a, b) => a - b).slice(0, COLOURS.length).forEach((party, row) => {
+      dot(16, 18 + 18 * row, party);
+      pen.fillStyle = "#000";
+      pen.fillText(view.parties[party] || "no party", 28, 22 + 18 * row);
+    });
+  }
+
+  function turn(sideways, down) {
+    yaw += sideways / 150;
+    pitch = Math.max(-1.5, Math.min(1.5, pitch + down / 150));
+    draw();
+  }
+
+  let held = null;
+  canvas.onpointerdown = event => { held = event; canvas.setPointerCapture(event.pointerId); };
+  canvas.onpointerup = canvas.onpointercancel = () => { held = null; };
+  canvas.onpointerleave = () => { tip.hidden = true; };
+  canvas.onpointermove = event => {
+    if (held) {
+      turn(event.clientX - held.clientX, event.clientY - held.clientY);
+      held = event;
+    }
+    const near = members.findLast(([x, y]) => Math.hypot(x - event.offsetX, y - event.offsetY) < 6);
+    tip.hidden = !near || Boolean(held);
+    if (near) {
+      tip.textContent = view.names[near[3]];
+      Object.assign(tip.style, { left: `${near[0] + 10}px`, top: `${near[1] - 28}px` });
+    }
+  };
+  canvas.onkeydown = event => {
+    const step = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -15], ArrowDown: [0, 15] }[event.key];
+    if (step) {
+      event.preventDefault();
+      turn(...step);
+    }
+  };
+  window.addEventListener("resize", draw);
+  draw();
+}
+
+showSpace(data.view);

@@ -1,0 +1,64 @@
+"""The data of the page's view that turns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polargpu.results.privacy import described_members
+from polargpu.results.store import Results
+from polargpu.sections.base import Widget
+from polargpu.sections.scene import parties_in_order
+from polargpu.sections.space.evidence import real_axes
+
+_DOTS = 4000
+_MEMBERS = 3000
+_SOURCE_USERS = 100_000
+LEAST_CROWD = 20
+
+
+def view(results: Results) -> Widget | None:
+    if not (axes := real_axes(results)[:3]):
+        return None
+    members = described_members(results).query("is_public").head(_MEMBERS)
+    kept = results.directions[results.directions["kept"]]
+    parties = parties_in_order(results, members["affiliation"])
+
+    def points(values: Any) -> list[list[float]]:
+        return np.pad(np.asarray(values, dtype=float).round(2), [(0, 0), (0, 3 - len(axes))]).tolist()
+
+    data = {
+        "axes": axes,
+        "users": points(made_up_dots(results.users[axes].to_numpy())),
+        "members": points(members[axes]),
+        "names": members["name"].tolist(),
+        "parties": parties,
+        "party": pd.Index(parties).get_indexer(members["affiliation"]).tolist(),
+        "issues": kept["issue"].tolist(),
+        "directions": points(kept[axes]),
+    }
+    return Widget("view", data)
+
+
+def made_up_dots(positions: np.ndarray) -> np.ndarray:
+    """A cloud with the shape of the users', in which no dot is a user.
+
+    The users are split into crowds of neighbours, and dots are drawn from each crowd's mean and covariance alone.
+    """
+    positions = positions[:: 1 + len(positions) // _SOURCE_USERS]
+    rng = np.random.default_rng(0)
+    least = max(LEAST_CROWD, len(positions) // 500)
+    if len(positions) < least:
+        return positions[:0]
+    share = min(1, _DOTS / len(positions))
+    waiting = [positions]
+    dots = []
+    while waiting:
+        crowd = waiting.pop()
+        if len(crowd) >= 2 * least:
+            widest = crowd[:, crowd.std(axis=0).argmax()]
+            waiting += np.array_split(crowd[np.lexsort([*crowd.T, widest])], 2)
+        else:
+            covariance = np.atleast_2d(np.cov(crowd.T))
+            dots.append(rng.multivariate_normal(crowd.mean(axis=0), covariance, int(share * len(crowd)), method="eigh"))
+    return np.concatenate(dots)

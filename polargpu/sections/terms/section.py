@@ -1,0 +1,142 @@
+"""Which words of the bios mark the ends of each axis?"""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from polargpu.analysis.terms import MIN_USERS, Terms, terms
+from polargpu.numerics.significance import LEVEL
+from polargpu.results.store import Results
+from polargpu.results.tables import Table
+from polargpu.sections.base import Exhibit, Listing, Section, Written, listed
+from polargpu.sections.issues.keywords import NO_BIOS, bios, has_bios
+from polargpu.sections.scene import Scene
+from polargpu.sections.sentiment.section import plan, stars
+from polargpu.sections.space.evidence import real_axes, shareable
+from polargpu.sections.space.fit import fitted
+from polargpu.study.job import Job, step
+from polargpu.study.settings import Settings
+
+_TERM = {"term, users": "", "sentiment": "that of the bios which count, or any"}
+TERMS = Table(
+    "terms",
+    "term",
+    {
+        **_TERM,
+        "c_value": "the measure that chose it",
+        "mean_AXIS, skew_AXIS": "of its users' positions",
+        "p_AXIS": "that their mean lies as far from the average by chance, adjusted",
+    },
+)
+EXTREME_TERMS = Table(
+    "extreme_terms",
+    "term clearly at an end of an axis",
+    {"signed, axis, end, value": "", "measure": "mean or skew", **_TERM},
+)
+
+
+class TermSettings(Settings):
+    key = "terms"
+
+    top: Annotated[int, Field(ge=0, le=100_000)] = 2000
+    min_users: Annotated[int, Field(ge=1)] = MIN_USERS
+
+
+def count_meanwhile(job: Job) -> None:
+    """While a GPU scores the bios, the host's cores would stand idle."""
+    model = plan(job).model
+    if model and model.device == "cuda" and job.settings(TermSettings).top:
+        bios(job).start_counting_terms()
+
+
+@step
+def top_terms(job: Job) -> Terms | None:
+    settings = job.settings(TermSettings)
+    if not has_bios(job):
+        job.journal.skipped["terms"] = NO_BIOS
+        return None
+    if not settings.top:
+        return None
+    signs = stars(job)
+    if signs is not None and np.isnan(signs[bios(job).written]).any():
+        signs = None
+
+    def rank() -> Terms:
+        with job.journal.stage("terms"):
+            return terms(bios(job), fitted(job).space.users.to_numpy(), sentiment=signs, **settings.model_dump())
+
+    found = job.cached("terms", rank, job.keys.get("space"), signs, settings)
+    if found.table.empty:
+        job.journal.skipped["terms"] = f"no term is in the bios of {settings.min_users} users"
+        return None
+    if signs is None:
+        mend = "fill the sentiment column" if plan(job).source == "column" else "run with --sentiment all"
+        job.journal.skipped["signed terms"] = f"they need a score for every bio; {mend}"
+    return found
+
+
+def analyse(job: Job) -> Written:
+    if found := top_terms(job):
+        yield TERMS, found.table
+        yield EXTREME_TERMS, found.extremes(axes=fitted(job).real_axes)
+
+
+def _clear_terms(results: Results, axis: str) -> pd.DataFrame:
+    """The unsigned terms whose users lie elsewhere on the axis than chance would put them."""
+    table = shareable(results.terms)
+    return table[(table["sentiment"] == "any") & (table[f"p_{axis}"] <= LEVEL)]
+
+
+def findings(results: Results) -> list[str]:
+    clear = _clear_terms(results, "dim1")
+    ends = {
+        "negative": clear.nsmallest(8, "mean_dim1").query("mean_dim1 < 0"),
+        "positive": clear.nlargest(8, "mean_dim1").query("mean_dim1 > 0"),
+    }
+    lines = [f"At the {end} end of dim1: {listed(rows['term'])}." for end, rows in ends.items() if len(rows)]
+    return lines or ["No term of the bios clearly leans either way on dim1."]
+
+
+def term_skewness(scene: Scene) -> Exhibit | None:
+    clear = {axis: _clear_terms(scene.results, axis) for axis in real_axes(scene.results)[:3]}
+    if not (clear := {axis: table for axis, table in clear.items() if len(table)}):
+        return None
+    caption = (
+        "A point is a term whose users clearly lie off the average. Along a real scale of opinion, skewness "
+        "falls as the mean rises."
+    )
+    return Exhibit("Position and skewness", caption, {"terms": clear})
+
+
+def listings(results: Results) -> Iterator[Listing]:
+    extremes = shareable(results.extreme_terms)
+    extremes = extremes[extremes["axis"].isin(real_axes(results)[:3])]
+    marks = {"any": "", "negative": " (−)", "neutral": " (n)", "positive": " (+)"}
+    for (signed, measure), rows in extremes.groupby(["signed", "measure"]):
+        marked = (rows["term"] + rows["sentiment"].map(marks)).groupby(rows["axis"] + " " + rows["end"], sort=False)
+        title = "Most extreme terms" if measure == "mean" else "Most skewed terms"
+        note = "Of those whose users clearly lie off the average."
+        if signed:
+            title += ", signed by sentiment"
+            note += " Signs are those of the whole bio."
+        elif reason := results.record["skipped"].get("signed terms"):
+            note += f" Signed terms: {reason}."
+        yield Listing(title, pd.DataFrame({end: part.reset_index(drop=True) for end, part in marked}), note=note)
+
+
+SECTION: Section = Section(
+    heading="Terms",
+    needs=("follows",),
+    settings=(TermSettings,),
+    tables=(TERMS, EXTREME_TERMS),
+    meanwhile=count_meanwhile,
+    analyse=analyse,
+    silent=lambda results: not real_axes(results),
+    findings=findings,
+    exhibits=(term_skewness,),
+    listings=listings,
+    methods=lambda results: ["Terms are lemmatised noun phrases and adjectives of up to two words, ranked by C-value."],
+)

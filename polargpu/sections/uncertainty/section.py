@@ -1,0 +1,122 @@
+"""How much would the results differ with another sample of users?"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from polargpu.analysis.uncertainty import MIN_DRAWS, Bootstrap, bootstrap, intervals
+from polargpu.errors import InputError
+from polargpu.results.privacy import WITH_MEMBERS
+from polargpu.results.record import Facts
+from polargpu.results.store import Results
+from polargpu.results.tables import Table
+from polargpu.sections.base import Exhibit, Listing, Section, Written, without_axes
+from polargpu.sections.issues.directions import issue_fits
+from polargpu.sections.polarization.settings import PolarizationSettings
+from polargpu.sections.sample.network import network
+from polargpu.sections.scene import Scene
+from polargpu.sections.space.evidence import is_noise, noise_axes
+from polargpu.sections.space.fit import fitted
+from polargpu.study.job import Job, step
+from polargpu.study.settings import Settings
+
+MEMBER_INTERVALS = Table(
+    "member_intervals", "member", {"id, se_AXIS": "", "low_AXIS, high_AXIS": "the 95% interval"}, WITH_MEMBERS
+)
+ANGLE_INTERVALS = Table(
+    "angle_intervals",
+    "pair of directions, with a bootstrap",
+    {
+        "direction, other, degrees, se": "",
+        "low, high": "the 95% bootstrap interval",
+        "same_cluster": "the share of the draws that put the two in one cluster",
+    },
+)
+
+
+class UncertaintySettings(Settings):
+    key = "uncertainty"
+
+    bootstrap: Annotated[int, Field(ge=0, le=10_000)] = 0
+
+    @field_validator("bootstrap")
+    @classmethod
+    def _enough(cls, draws: int) -> int:
+        if 0 < draws < MIN_DRAWS:
+            raise ValueError(f"it is 0 for none, or {MIN_DRAWS} draws or more")
+        return draws
+
+
+class BootstrapFacts(Facts):
+    key = "bootstrap"
+
+    draws: int  # that gave a space
+
+
+@step
+def resampled(job: Job) -> Bootstrap | None:
+    if not (draws := job.settings(UncertaintySettings).bootstrap):
+        return None
+    fits = issue_fits(job)
+    options: dict[str, Any] = {
+        "groups": fits.kept_sides,
+        "balance": dict(fits.directions["balance"][fits.normals.index]),
+        "draws": draws,
+        "alpha": job.settings(PolarizationSettings).alpha,
+        "seed": job.study.seed,
+    }
+
+    def resample() -> Bootstrap:
+        with job.journal.stage("bootstrap", *job.place) as stage:
+            return bootstrap(network(job).graph, fitted(job).space, device=job.backend, report=stage.report, **options)
+
+    try:
+        return job.cached("bootstrap", resample, job.keys.get("space"), list(fits.normals.index), options)
+    except InputError as error:
+        job.journal.skipped["bootstrap"] = str(error)
+        return None
+
+
+def analyse(job: Job) -> Written:
+    if drawn := resampled(job):
+        job.journal.facts.append(BootstrapFacts(draws=drawn.draws))
+        yield MEMBER_INTERVALS, drawn.members.reset_index()
+        yield ANGLE_INTERVALS, drawn.angles
+    else:
+        yield MEMBER_INTERVALS, intervals(fitted(job).space.members, fitted(job).member_errors).reset_index()
+
+
+def member_intervals(scene: Scene) -> Exhibit | None:
+    if scene.members.empty:
+        return None
+    ranked = scene.members.join(scene.results.member_intervals.set_index("id"), on="id").sort_values("dim1")
+    ranked = ranked[:: 1 + len(ranked) // 1000][["dim1", "low_dim1", "high_dim1", "affiliation"]]
+    caption = f"95% intervals, {'from the bootstrap' if BootstrapFacts.exist(scene.results) else 'to first order'}."
+    return Exhibit("Members on dim1", caption, {"members": ranked, "parties": scene.by_party["parties"]})
+
+
+def listings(results: Results) -> Iterator[Listing]:
+    if BootstrapFacts.exist(results):
+        shown = without_axes(results.angle_intervals, noise_axes(results))
+        yield Listing("Intervals", shown, ANGLE_INTERVALS, under="Issues")
+
+
+def methods(results: Results) -> Iterator[str]:
+    if BootstrapFacts.exist(results):
+        draws = BootstrapFacts.of(results).draws
+        yield f"Intervals come from {draws:,} resamples of the users, aligned to the fitted axes."
+
+
+SECTION: Section = Section(
+    heading="Space",
+    needs=("follows",),
+    settings=(UncertaintySettings,),
+    tables=(MEMBER_INTERVALS, ANGLE_INTERVALS),
+    unwritten=lambda job: [] if job.settings(UncertaintySettings).bootstrap else [ANGLE_INTERVALS],
+    analyse=analyse,
+    silent=is_noise,
+    exhibits=(member_intervals,),
+    listings=listings,
+    methods=methods,
+)

@@ -1,0 +1,1 @@
+"""A study's settings and inputs, and the job that works through them."""

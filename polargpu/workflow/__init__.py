@@ -1,1 +1,0 @@
-"""The parts of a run that know the study file. `polargpu.pipeline` puts them in order."""

@@ -1,0 +1,146 @@
+"""The shape that docs/architecture.md describes."""
+
+import ast
+import inspect
+import re
+import runpy
+from graphlib import TopologicalSorter
+
+import pandas as pd
+import pytest
+
+import polargpu
+from polargpu.commands import run
+from polargpu.report import page, summary
+from polargpu.results.tables import ALWAYS, Table
+from polargpu.sections.base import Listing, Section
+from polargpu.sections.registry import SECTIONS
+from polargpu.sections.space.fit import fitted
+from polargpu.synthetic import generate
+from tests.helpers import ROOT, append
+
+LAYERS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "polargpu").rglob("*.py")
+}
+PUBLIC_FUNCTIONS = [name for name in polargpu.__all__ if inspect.isfunction(getattr(polargpu, name))]
+
+
+def imports(module):
+    """Those inside functions too, but not those that are only for the type checker."""
+    tree = ast.parse(MODULES[module].read_text("utf-8"))
+    tree.body = [
+        node for node in tree.body if not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test))
+    ]
+    found = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            found |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return found & MODULES.keys() - {"polargpu", module}
+
+
+def layer(module):
+    return LAYERS.index(module.split(".")[1])
+
+
+def test_imports_run_one_way():
+    graph = {module: imports(module) for module in MODULES.keys() - {"polargpu", "polargpu.__main__"}}
+    assert len(set(map(layer, graph))) == len(LAYERS) > 10
+    assert [
+        (module, other) for module, others in graph.items() for other in others if layer(other) < layer(module)
+    ] == []
+    TopologicalSorter(graph).prepare()  # raises on a cycle, also within a layer
+
+
+def test_the_run_and_the_report_know_no_section_by_name():
+    for module in [name for name in MODULES if name.startswith(("polargpu.report", "polargpu.commands.run"))]:
+        assert {other.split(".")[2] for other in imports(module) if ".sections." in other} <= {
+            "registry",
+            "base",
+            "scene",
+        }
+
+
+def test_a_new_section_needs_only_to_be_registered(study, monkeypatch):
+    extremes = Table("extremes", "end of dim1", {"id": "", "AXIS": "where the user lies"}, ALWAYS)
+
+    def analyse(job):
+        dim1 = fitted(job).space.users["dim1"]
+        yield extremes, dim1[[dim1.idxmin(), dim1.idxmax()]].reset_index()
+
+    section = Section(
+        heading="Extremes",
+        needs=("follows",),
+        tables=(extremes,),
+        analyse=analyse,
+        findings=lambda results: [f"There are {len(results.extremes)} ends."],
+        listings=lambda results: [Listing("Ends", results.extremes[["dim1"]], extremes)],
+        methods=lambda results: ["We took both ends."],
+    )
+    for module in (run, page, summary):
+        monkeypatch.setattr(module, "SECTIONS", (*SECTIONS, section))
+    out = study.parent / "out"
+    (out / "tables").mkdir(parents=True)
+    (out / "tables/extremes.csv").write_text("mine")
+    with pytest.raises(polargpu.InputError, match="in the way"):
+        polargpu.run(study, out=out, device="cpu")
+    assert not (out / ".polargpu/cache").exists()
+
+    (out / "tables/extremes.csv").unlink()
+    results = polargpu.run(study, out=out, device="cpu")
+    assert results.extremes["dim1"].tolist() == results.users["dim1"].agg(["min", "max"]).tolist()
+    assert "Extremes\n  There are 2 ends." in polargpu.summary(results)
+    assert "extremes.csv" in (out / ".gitignore").read_text()
+    html = (out / "report.html").read_text("utf-8")
+    assert all(text in html for text in ('id="extremes"', "dim1: where the user lies.", "We took both ends."))
+
+
+def test_tables_describe_just_the_columns_that_they_have(tmp_path):
+    study = generate(tmp_path, users=2500, members=40, posts=4000, days=10, suffix="csv").study
+    text = study.read_text().split("[issues.urban_rural]")[0]
+    members = pd.read_csv(tmp_path / "members.csv")
+    pd.DataFrame({"party": ["D", "R"], "lr": [2, 8]}).to_csv(tmp_path / "survey.csv", index=False)
+    study.write_text(text + "[uncertainty]\nbootstrap = 20\n")
+    append(study, '[survey]\npath = "survey.csv"\nscales = ["lr"]\ndimensions = 1\n')
+    runs = [polargpu.run(study, out=tmp_path / "first", device="cpu", report=False)]
+    members.assign(party=members["party"].mask(members.index < 8, "G"), chamber="House").to_csv(
+        tmp_path / "members.csv", index=False
+    )
+    study.write_text(text + '[space]\nmodel = "likelihood"\n[hashtags]\nparties = ["D", "R", "G"]\n')
+    runs.append(polargpu.run(study, out=tmp_path / "second", device="cpu", report=False))
+    runs.append(polargpu.compare(*runs, out=tmp_path / "change", report=False))
+
+    unseen = set()
+    for table in (table for section in SECTIONS for table in section.tables):
+        columns = {column for results in runs for column in results.tables.get(table.name, ())}
+        assert [column for column in columns if not table.entry(column)] == [], table.name
+        unseen |= {(table.name, key) for key in set(table.columns) - set(map(table.entry, columns))}
+    assert unseen == {("contributions", "score_AXIS")}  # only on a thin graph
+
+
+def test_the_manual_lists_the_tables_as_they_describe_themselves():
+    script = runpy.run_path(str(ROOT / "docs/make_tables.py"))
+    assert script["PAGE"].read_text("utf-8") == script["text"]()
+
+
+def test_every_documented_function_exists_and_takes_its_documented_options():
+    manual = (ROOT / "docs/python.md").read_text("utf-8")
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE))
+    documented = dict(re.findall(r"`(\w+)\((.*?)\)`", first_cells))
+    assert set(PUBLIC_FUNCTIONS) - set(documented) == {"run", "load", "summary"}  # these are in its first example
+    for name, arguments in documented.items():
+        assert set(re.findall(r"(\w+)=", arguments)) <= set(inspect.signature(getattr(polargpu, name)).parameters)
+
+
+@pytest.mark.parametrize("name", PUBLIC_FUNCTIONS)
+def test_public_functions_describe_each_parameter_and_give_an_example(name):
+    function = getattr(polargpu, name)
+    text = inspect.getdoc(function)
+    assert re.findall(r"^    \**(\w+): ", text.split("Args:")[1], re.MULTILINE) == list(
+        inspect.signature(function).parameters
+    )
+    assert f"{name}(" in text.split(">>>", 1)[1]
