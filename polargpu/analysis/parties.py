@@ -80,4 +80,5 @@ def party_spread(scores: pd.DataFrame, party: pd.Series) -> pd.DataFrame:
 
 def _known(party: pd.Series, ids: pd.Index, owner_name: str) -> pd.Series:
     party = looked_up(party, ids, "party", owner_name)
-    return party.where(party != "")
+    blank = party == ""
+    return party.mask(blank) if blank.any() else party

@@ -9,16 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 # All that an entry may call, beside polargpu's dataclasses. So a folder from someone else cannot run code.
 _BUILDERS = {
     "builtins": "bytearray slice",
     "numpy": "dtype ndarray scalar _frombuffer _reconstruct",
-    "pandas": "DataFrame Series Index RangeIndex _new_Index BlockManager SingleBlockManager _unpickle_block "
-    "ArrowStringArray StringDtype",
+    "pandas": "DataFrame Series Index RangeIndex _new_Index BlockManager _unpickle_block ArrowStringArray StringDtype",
     "pyarrow": "_restore_array chunked_array py_buffer type_for_alias",
     "scipy": "csr_array",
 }
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """pandas would write each Series with a copy of its index, which may hold millions of ids."""
+        return (
+            (pd.Series, (value.values, value.index, None, value.name)) if type(value) is pd.Series else NotImplemented
+        )
 
 
 class _DataUnpickler(pickle.Unpickler):
@@ -70,7 +78,7 @@ class Cache:
             zipfile.ZipFile(draft, "w") as archive,
             archive.open(key, "w", force_zip64=True) as entry,
         ):
-            pickle.dump(value, entry, protocol=5)
+            _Pickler(entry, protocol=5).dump(value)
 
     def add_portion(self, stage: str, key: str, first: np.ndarray, second: np.ndarray) -> None:
         """Part of a stage that is saved as it goes. Plain arrays outlast a change of version."""

@@ -39,7 +39,6 @@ def analyse(job: Job) -> Written:
     )
     job.journal.facts.append(facts)
     yield tables.HASHTAGS, found.tags.reset_index()
-    yield tables.AUTHORS, author_table(job).reset_index()
     yield tables.AUTHOR_TAGS, found.explain(top=_EXPLAINING_TAGS)
     yield from zip((tables.TAG_USAGE, tables.TOP_TAGS, tables.TAG_CORRELATION), usage_tables(used), strict=True)
     people = np.arange(len(used.people))
@@ -59,6 +58,7 @@ def analyse(job: Job) -> Written:
     if settings.classifiers:
         with job.journal.optional_stage("classifiers"):
             yield tables.CLASSIFIERS, compare_classifiers(found, classifiers=settings.classifiers, seed=job.study.seed)
+    yield tables.AUTHORS, author_table(job).reset_index()
     with job.journal.optional_stage("talk and vote"):
         yield tables.TALK_AND_VOTE, talk_and_vote(found).reset_index()
 

@@ -10,7 +10,9 @@ from polargpu.sections.sample.network import SampleSettings, network
 from polargpu.study.job import Job
 from polargpu.study.settings import FollowsTable
 
-ATTRITION = Table("attrition", "step of the sample", {"step": "", "users, members, edges": "what is left after it"})
+ATTRITION = Table(
+    "attrition", "step of the sample", {"step": "", "users, members, edges": "what is left after the step"}
+)
 COMPONENTS = Table(
     "components",
     "connected component; the first is embedded",
