@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that --help loads no numerical library."""
 
+import gc
 import sys
 import tempfile
 from enum import StrEnum
@@ -160,6 +161,7 @@ def doctor() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # the default spends a tenth of a small run looking through imported modules
     # A name in a script that the terminal lacks must not fail a finished run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -5,6 +5,7 @@ crashes costs only its figures, and a user's script needs no `if __name__ == "__
 library and of loky each lose some of that.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -69,6 +70,7 @@ class Painter:
 
 
 def _serve() -> None:
+    gc.set_threshold(200_000)  # as in cli.main
     answers = sys.stdout.buffer
     sys.stdout = sys.stderr
     from polargpu.drawing.canvas import render

@@ -28,7 +28,7 @@ class Issues(Settings, extra="allow"):
 
     @classmethod
     def default(cls) -> Self:
-        return cls.model_validate(builtin_issues())
+        return cls.model_construct().model_copy(update=builtin_issues())
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
