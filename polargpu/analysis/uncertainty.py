@@ -88,10 +88,10 @@ def member_errors(follows: Any, space: Space, *, device: str | Backend = "auto")
 def _follower_moments(block: Block, users: Array, fill: float) -> tuple[Array, ...]:
     """Over each member's followers, with squared weights: the sums of 1, 1 / r, x and x^2. Then the table's total."""
     xp = block.backend.xp
-    squares = block.squares[1]
+    squares = block.squares
     row_sums = block.row_sums + fill * block.columns
-    counts = squares @ xp.stack([xp.ones(len(users)), 1 / row_sums], axis=1)
-    return counts, squares @ users, squares @ users**2, row_sums.sum(keepdims=True)
+    counts = squares.transpose_times(xp.stack([xp.ones(len(users)), 1 / row_sums], axis=1))
+    return counts, squares.transpose_times(users), squares.transpose_times(users**2), row_sums.sum(keepdims=True)
 
 
 def bootstrap(

@@ -61,7 +61,7 @@ def bin_labels(
         counts = xp.zeros((len(labels), width), dtype=np.int32)
         table = len(labels), cells, xp.asarray(slots), width, counts
         backend.launch("bin_labels", len(users), users, xp.asarray(starts), *table)
-        uses = backend.csr(xp.ones(len(users)), users, xp.asarray(starts, dtype=np.int32), len(cells))
+        uses = backend.sparse(xp.ones(len(users)), users, xp.asarray(starts, dtype=np.int32), len(cells))
         return backend.to_host(counts), backend.to_host(uses @ distances)
 
     counts = np.zeros((len(labels), width), dtype=np.int32)

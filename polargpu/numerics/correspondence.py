@@ -11,7 +11,6 @@ from polargpu.runtime.blocks import Block, RowBlocks
 from polargpu.runtime.device import Array
 from polargpu.runtime.threads import one_blas_thread
 
-_FEW_VECTORS = 4  # up to this many, SciPy multiplies them faster one by one than together
 _THREADED_SIDE = 1500  # below this, BLAS threads gain less than they cost the next pass by spinning
 _ZERO_INERTIA = 1e-12  # eigenvalues lie in [0, 1] and carry rounding errors near 1e-15
 
@@ -32,19 +31,19 @@ class Table:
     S'S = diag(c)^-1/2 T' diag(r)^-1 T diag(c)^-1/2 - sqrt(c) sqrt(c)' / sum(c).
     """
 
-    def __init__(self, matrix: RowBlocks, regularization: float) -> None:
+    def __init__(self, matrix: RowBlocks, regularization: float, sums: list[Array] | None = None) -> None:
+        """With `sums`, which `partial_sums` gave for other rows, it is the table of those, and has only axes."""
         xp = matrix.backend.xp
-        n, m = matrix.shape
-        host = matrix.host
         self.matrix = matrix
-        self.fill = fill = regularization * float(host.nnz if matrix.binary else host.data.sum(dtype=float)) / (n * m)
-        sums, weighted, squares, weights = matrix.run(_margins, fill)
-        self.column_sums = sums + fill * n
+        self.fill = fill = fill_of(matrix, regularization)
+        self._half = sums and sums[4]
+        totals, weighted, squares, weights = (sums or matrix.run(_margins, fill))[:4]
+        self.column_sums = totals + fill * matrix.shape[0]
         self.total = float(self.column_sums.sum())
         self._diagonal = squares
         self._column_squares = squares + 2 * fill * weighted + fill**2 * weights
         # left @ right' is all of S'S that is not sparse: the centring and the fill.
-        scale = 1 / xp.sqrt(self.column_sums)
+        scale = 1 / xp.sqrt(xp.where(self.column_sums > 0, self.column_sums, np.inf))  # a resample may lack a column
         root_masses = xp.sqrt(self.column_sums / self.total)
         cross = (weighted + fill * weights / 2) * scale * fill
         self._scale = scale[:, None]
@@ -61,15 +60,12 @@ class Table:
         count = min(count, len(scale))
 
         def times_gram(rows: Array) -> Array:
-            if backend.cuda or len(rows) > _FEW_VECTORS:
-                images = self.matrix.run(_gram_times, self.fill, backend.xp.ascontiguousarray(rows.T * scale))[0].T
-            else:
-                images = self.matrix.run(_gram_times_each, self.fill, rows * scale.T)[0]
+            images = self.matrix.run(_gram_times, self.fill, backend.xp.ascontiguousarray(rows.T * scale))[0].T
             return images * scale.T + (rows @ right) @ left.T
 
         with one_blas_thread():
             if solver == "gram":
-                half = self.matrix.run(_gram, self.fill)[0]
+                half = self.matrix.run(_gram, self.fill)[0] if self._half is None else self._half
                 gram = half + half.T
                 gram += backend.xp.diag(self._diagonal - gram.diagonal())
                 gram = gram * scale * scale.T + left @ right.T
@@ -91,6 +87,18 @@ class Table:
         """Each row sits at the mean of the columns' standard coordinates, weighted by its cells."""
         shared = self.fill, np.ascontiguousarray(standard), 1 / self.column_sums, self.total
         return Cloud(*self.matrix.run(_rows, *shared, stacked=3))
+
+
+def fill_of(matrix: RowBlocks, regularization: float) -> float:
+    if not regularization:
+        return 0.0
+    total = matrix.host.nnz if matrix.binary else matrix.host.data.sum(dtype=float)
+    return regularization * float(total) / (matrix.shape[0] * matrix.shape[1])
+
+
+def partial_sums(matrix: RowBlocks, fill: float) -> list[Array]:
+    """All that these rows add to a table's axes. Those of several sets of rows add up."""
+    return matrix.run(_margins, fill) + matrix.run(_gram, fill)
 
 
 def reciprocal_averages(matrix: RowBlocks, columns: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -117,9 +125,10 @@ def reciprocal_averages(matrix: RowBlocks, columns: np.ndarray) -> tuple[np.ndar
 
 
 def _averages(block: Block, scores: Array) -> tuple[Array, ...]:
-    matrix, transpose = block.pair
-    rows = (matrix @ scores) / block.row_sums[:, None]
-    return rows, transpose @ rows, transpose @ block.backend.xp.ones(len(rows))
+    xp = block.backend.xp
+    rows = block.times(scores) / block.row_sums[:, None]
+    sums = block.transpose_times(xp.column_stack([rows, xp.ones(len(rows))]))
+    return rows, sums[:, :-1], sums[:, -1]
 
 
 def _row_weights(block: Block, fill: float) -> Array:
@@ -130,10 +139,9 @@ def _margins(block: Block, fill: float) -> tuple[Array, ...]:
     """Column sums of A, of A / r and of A^2 / r, and the sum of 1 / r."""
     xp = block.backend.xp
     weights = _row_weights(block, fill)
-    transpose = block.pair[1]
-    weighted = transpose @ weights
-    squares = weighted.copy() if block.weights is None else block.squares[1] @ weights
-    return transpose @ xp.ones(len(weights)), weighted, squares, weights.sum(keepdims=True)
+    sums, weighted = block.transpose_times(xp.column_stack([xp.ones(len(weights)), weights])).T
+    squares = weighted.copy() if block.weights is None else block.squares.transpose_times(weights)
+    return sums, weighted, squares, weights.sum(keepdims=True)
 
 
 def _gram(block: Block, fill: float) -> tuple[Array]:
@@ -141,28 +149,17 @@ def _gram(block: Block, fill: float) -> tuple[Array]:
 
 
 def _gram_times(block: Block, fill: float, x: Array) -> tuple[Array]:
-    image = block.pair[0] @ x
+    image = block.times(x)
     image *= _row_weights(block, fill)[:, None]
-    return (block.pair[1] @ image,)
-
-
-def _gram_times_each(block: Block, fill: float, rows: Array) -> tuple[Array]:
-    matrix, transpose = block.pair
-    weights = _row_weights(block, fill)
-    return (block.backend.xp.stack([transpose @ (weights * (matrix @ row)) for row in rows]),)
+    return (block.transpose_times(image),)
 
 
 def _rows(block: Block, fill: float, standard: Array, column_weights: Array, total: float) -> tuple[Array, ...]:
     weights = _row_weights(block, fill)
-    matrix = block.pair[0]
-    if block.weights is None:  # SciPy takes little longer for one more column
-        sums = matrix @ block.backend.xp.column_stack([standard, column_weights])
-        coordinates = sums[:, :-1]
-        squares = sums[:, -1]
-    else:
-        coordinates = matrix @ standard
-        squares = block.squares[0] @ column_weights
+    sums = block.times(block.backend.xp.column_stack([standard, column_weights]))
+    coordinates = sums[:, :-1]
+    squares = sums[:, -1] if block.weights is None else block.squares.times(column_weights)
     if fill:
-        coordinates += fill * standard.sum(axis=0)
-        squares += 2 * fill * (matrix @ column_weights) + fill**2 * column_weights.sum()
+        coordinates = coordinates + fill * standard.sum(axis=0)
+        squares = squares + 2 * fill * sums[:, -1] + fill**2 * column_weights.sum()
     return coordinates * weights[:, None], 1 / (total * weights), squares * total * weights**2 - 1

@@ -1,100 +1,66 @@
-"""The weighted Gram matrix of a block of rows, by counting pairs of columns within rows."""
-
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import pairwise
+"""The weighted Gram matrix of a block of rows: by counting pairs of columns, or from dense tiles."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from polargpu.core.ragged import offsets_of
-from polargpu.runtime.blocks import Block, ones
+from polargpu.runtime.blocks import Block
+from polargpu.runtime.compiled import compiled
 from polargpu.runtime.device import Array
 
-_DENSE_SHARE = 0.1  # in rows fuller than this, a dense product beats counting pairs
-_CPU_PAIRS = 4_000_000  # per step; at a power of two, `ones` would hold twice as many
-_GPU_PAIRS = 1 << 26
-_DENSE_CELLS = 1 << 21
+_DENSE_SHARE = 0.2  # on a CPU, in rows fuller than this, a dense product beats counting pairs
+_CPU_TILE = 1 << 21  # cells
+_GPU_TILE = 1 << 26
 
 
 def half_gram(block: Block, row_weights: Array) -> Array:
-    """H such that H + H' is A' diag(row_weights) A off the diagonal. The cost is the sum of squared row degrees.
-
-    Where A is binary, rows of equal degree must have equal weights.
-    """
+    """H such that H + H' is A' diag(row_weights) A off the diagonal."""
     xp = block.backend.xp
-    columns = block.columns
-    degrees = np.diff(block.indptr)
-    dense = degrees > _DENSE_SHARE * columns
-    half = xp.zeros(columns * columns)
-    for batch in _batches(
-        np.where(dense | (degrees < 2), 0, degrees), _GPU_PAIRS if block.backend.cuda else _CPU_PAIRS
-    ):
-        _add_pairs(half, block, batch, row_weights)
-    half = half.reshape(columns, columns)
-
-    dense_rows = np.flatnonzero(dense)
-    size = max(512, _DENSE_CELLS // columns)
-    if len(dense_rows):
-        data = np.ones(len(block.indices), np.int8) if block.weights is None else block.weights
-        host = csr_array((data, block.indices, block.indptr), (len(degrees), columns))
+    half = xp.zeros((block.columns, block.columns))
+    if block.backend.cuda:
+        dense_rows = xp.arange(len(block))
+    else:
+        longest = _DENSE_SHARE * block.columns
+        _add_pairs(*block.for_loops, row_weights, longest, half)
+        dense_rows = np.flatnonzero(np.diff(block.indptr) > longest)
+    size = max(512, (_GPU_TILE if block.backend.cuda else _CPU_TILE) // block.columns)
     for first in range(0, len(dense_rows), size):
         rows = dense_rows[first : first + size]
-        scaled = xp.asarray(host[rows].toarray()) * xp.sqrt(row_weights[xp.asarray(rows)] / 2)[:, None]
-        half += scaled.T @ scaled
+        tile = _dense_tile(block, rows, xp.sqrt(row_weights[rows] / 2))
+        half += tile.T @ tile
     return half
 
 
-def _batches(degrees: np.ndarray, budget: int) -> Iterator[list[tuple[int, np.ndarray]]]:
-    """Lists of (degree, rows of that degree) with about `budget` pairs in all."""
-    by_degree = np.argsort(degrees.astype(np.uint16), kind="stable")  # NumPy sorts 16-bit keys by radix
-    batch = []
-    room = budget
-    for degree, (first, last) in enumerate(pairwise(np.cumsum(np.bincount(degrees)).tolist()), start=1):
-        pairs = degree * (degree - 1) // 2
-        while first < last:
-            count = min(last - first, max(1, room // pairs))
-            batch.append((degree, by_degree[first : first + count]))
-            first = first + count
-            room = room - count * pairs
-            if room < pairs:
-                yield batch
-                batch = []
-                room = budget
-    if batch:
-        yield batch
+@compiled
+def _add_pairs(indptr: Array, indices: Array, weights: Array, row_weights: Array, longest: float, half: Array) -> None:
+    for row in range(len(row_weights)):
+        start, end = indptr[row], indptr[row + 1]
+        if end - start <= longest:
+            for left in range(start, end):
+                cells = half[indices[left]]
+                weight = row_weights[row] if weights is None else row_weights[row] * weights[left]
+                for right in range(start, left):
+                    cells[indices[right]] += weight if weights is None else weight * weights[right]
 
 
-def _add_pairs(half: Array, block: Block, batch: list[tuple[int, np.ndarray]], row_weights: Array) -> None:
-    backend = block.backend
-    data, indices, _ = block.entries
-    xp = backend.xp
-    ends = offsets_of(np.array([len(rows) * degree * (degree - 1) // 2 for degree, rows in batch]))
-    cells = xp.empty(int(ends[-1]), dtype=np.int32)
-    # Equal weights need no array, and the product of a sparse matrix adds them while other threads run.
-    as_product = block.weights is None and not backend.cuda
-    for (degree, rows), (start, stop) in zip(batch, pairwise(ends.tolist()), strict=True):
-        entries = xp.asarray(block.indptr.take(rows)) + xp.arange(degree)[:, None]
-        left, right = (xp.asarray(side) for side in _pairs(degree))
-        members = indices.take(entries)
-        part = cells[start:stop]
-        xp.add((members * block.columns).take(left, 0), members.take(right, 0), out=part.reshape(len(left), -1))
-        if not as_product:
-            values = data[entries]
-            xp.add.at(half, part, ((values * row_weights[xp.asarray(rows)])[left] * values[right]).ravel())
-    if as_product:
-        tally = backend.sparse(ones(len(cells)), cells, ends.astype(np.int32), len(half))[1]
-        half += tally @ row_weights[[rows[0] for _, rows in batch]]
+def _dense_tile(block: Block, rows: Array, scales: Array) -> Array:
+    tile = block.backend.xp.zeros((len(rows), block.columns))
+    if block.backend.cuda:
+        data, indices, indptr = block.entries
+        block.backend.launch("fill_tile", len(rows), indptr, indices, data, rows, len(rows), scales, block.columns, tile)
+    else:
+        _fill_tile(*block.for_loops, rows, scales, tile)
+    return tile
+
+
+@compiled
+def _fill_tile(indptr: Array, indices: Array, weights: Array, rows: Array, scales: Array, tile: Array) -> None:
+    for k in range(len(rows)):
+        for entry in range(indptr[rows[k]], indptr[rows[k] + 1]):
+            tile[k, indices[entry]] = scales[k] if weights is None else scales[k] * weights[entry]
 
 
 def gram_seconds(degrees: np.ndarray, columns: int, blocks: int) -> float:
     """A rough cost, with the eigenvectors, for choosing a solver on the CPU."""
     counts = np.bincount(degrees)
     sizes = np.arange(len(counts))
-    per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 0.85 * sizes**2)
-    return 1e-9 * float(counts @ per_row + 4 * blocks * columns**2 + 0.04 * columns**3)
-
-
-@lru_cache(maxsize=64)
-def _pairs(degree: int) -> tuple[np.ndarray, ...]:
-    return tuple(side.astype(np.int16) for side in np.triu_indices(degree, 1))
+    per_row = np.where(sizes > _DENSE_SHARE * columns, 0.012 * columns**2, 0.25 * sizes**2)
+    return 1e-9 * float(counts @ per_row + 2 * blocks * columns**2 + 0.04 * columns**3)

@@ -12,17 +12,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from polargpu.errors import ConvergenceError
+from polargpu.numerics import sweep
 from polargpu.runtime.blocks import Block, RowBlocks
 from polargpu.runtime.device import Array, Backend
 from polargpu.runtime.threads import one_blas_thread
 
 GAMMA = 0.5
 MAX_PASSES = 1000
-_CPU_CELLS = 1 << 18  # pairs per step, to stay in cache
-_GPU_CELLS = 1 << 25
 _FIRST_USERS = 3000  # a larger graph is fitted first on every eighth user
 _MEMORY = 60  # of L-BFGS
 _TOLERANCE = 1e-4  # nats still to gain, per member
+# A row takes Newton steps until one is this short, and then lies some thirty times nearer the best.
+_ROUGH_STEP = 0.05
+_FINE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,22 @@ def levels(rows: np.ndarray) -> np.ndarray:
     return rows[:, 0] + GAMMA * (rows[:, 1:] ** 2).sum(axis=1)
 
 
-def _penalty(rows: Array, edges: Array, prior: Prior, xp: Array) -> tuple[Array, Array, Array]:
-    """The prior's value, gradient and Gauss-Newton Hessian for each row."""
-    slopes = _design(rows)
-    level = levels(rows)
-    precisions = (prior.position**-2 + prior.per_edge * edges)[:, None] * (xp.arange(rows.shape[1]) > 0)
-    value = (level**2 / prior.level**2 + (rows**2 * precisions).sum(axis=1)) / 2
-    hessian = slopes[:, :, None] * (slopes / prior.level**2)[:, None, :] + precisions[:, :, None] * xp.eye(
-        rows.shape[1]
-    )
-    return value, (level / prior.level**2)[:, None] * slopes + rows * precisions, hessian
+def _precisions(prior: Prior, edges: Array) -> Array:
+    return prior.position**-2 + prior.per_edge * edges
+
+
+def _penalties(rows: Array, edges: Array, prior: Prior) -> Array:
+    """Each row's negative log prior."""
+    squares = sum(column**2 for column in rows.T[1:])
+    return ((rows[:, 0] + GAMMA * squares) ** 2 / prior.level**2 + _precisions(prior, edges) * squares) / 2
+
+
+def _penalty_derivatives(rows: np.ndarray, edges: np.ndarray, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
+    """Their gradients and Gauss-Newton Hessians."""
+    slopes = _design(rows) / prior.level
+    precisions = np.outer(_precisions(prior, edges), np.arange(rows.shape[1]) > 0)
+    hessians = slopes[:, :, None] * slopes[:, None, :] + precisions[:, :, None] * np.eye(rows.shape[1])
+    return levels(rows)[:, None] / prior.level * slopes + rows * precisions, hessians
 
 
 def _design(rows: Array) -> Array:
@@ -73,65 +81,25 @@ def _design(rows: Array) -> Array:
     return design
 
 
-def _outer(a: Array, b: Array) -> Array:
-    return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
+def _fit_rows(block: Block, start: Array, others: Array, prior: Prior, tolerance: float) -> tuple[Array, Array]:
+    """The best rows of the block, given the other side, and their Hessians."""
+    followed = block.times(_design(others))
+    precisions = _precisions(prior, block.row_sums)
+    return sweep.fit_rows(start, others, followed, precisions, prior.level**-2, tolerance, block.backend)
 
 
-def _fit_rows(
-    block: Block, start: Array, others: Array, prior: Prior, precision: float, full: bool
-) -> tuple[Array, ...]:
-    """Newton's method for each row of the block, given the other side, until no step exceeds `precision`.
+def _placed(block: Block, start: Array, others: Array, prior: Prior) -> tuple[Array, Array]:
+    rows, hessians = _fit_rows(block, start, others, prior, _FINE_STEP)
+    return rows, block.backend.xp.linalg.inv(hessians)[:, 1:, 1:]
 
-    Returns the rows; with `full`, the covariances of their positions; the objective; and its gradient and
-    Hessian for the other side. All allow for the last step to second order, which spares a pass.
-    """
-    xp = block.backend.xp
-    size = start.shape[1]
-    design = _design(others)
-    rows = start.copy()
-    columns = xp.ascontiguousarray(xp.concatenate([design, others[:, :1]], axis=1).T)
-    products = _outer(design, design)
-    followed = block.pair[0] @ design
-    offsets = block.pair[0] @ others[:, 0].copy()
-    covariances = xp.empty((len(rows), size - 1, size - 1) if full else (len(rows), 0))
-    value = xp.zeros(1)
-    expected = xp.zeros(design.shape)
-    curvature = xp.zeros((len(design), 2 * size**2))
-    moving = xp.arange(len(rows))
-    chunk = max(16, (_GPU_CELLS if block.backend.cuda else _CPU_CELLS) // len(design))
-    for attempt in range(100):
-        unconverged = []
-        for first in range(0, len(moving), chunk):
-            which = moving[first : first + chunk]
-            own = rows[which]
-            odds = xp.concatenate([own, xp.ones((len(own), 1))], axis=1) @ columns
-            xp.exp(xp.minimum(odds, 200, out=odds), out=odds)
-            spread = odds + 1
-            losses = xp.log(spread).sum(axis=1)
-            chances = xp.divide(odds, spread, out=odds)
-            xp.divide(chances, spread, out=spread)
-            penalty, gradient, hessian = _penalty(own, followed[which, 0], prior, xp)
-            gradient += chances @ design - followed[which]
-            hessian += (spread @ products).reshape(-1, size, size)
-            step = -xp.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
-            length = xp.sqrt((step**2).sum(axis=1))
-            moved = own + step / xp.maximum(length * (1 + attempt // 10), 1)[:, None]
-            rows[which] = moved
-            done = (length < precision) | (attempt == 99)
-            unconverged.append(which[~done])
-            losses += penalty - (own * followed[which]).sum(axis=1) - offsets[which] + (gradient * step).sum(axis=1) / 2
-            value += losses @ (done * 1.0)
-            weights = _design(moved) * done[:, None]
-            expected += chances.T @ weights
-            curvature += spread.T @ xp.concatenate([_outer(weights, weights), _outer(weights, step)], axis=1)
-            if full:
-                covariances[which] = xp.linalg.inv(hessian)[:, 1:, 1:]
-        moving = xp.concatenate(unconverged)
-        if not len(moving):
-            break
-    hessians, shifts = (part.reshape(-1, size, size) for part in (curvature[:, : size**2], curvature[:, size**2 :]))
-    gradient = expected + (shifts * design[:, None, :]).sum(axis=2) - block.pair[1] @ _design(rows)
-    return rows, covariances, value, gradient, hessians.copy()
+
+def _given_members(block: Block, start: Array, members: Array) -> tuple[Array, ...]:
+    """The block's best users, their part of the objective, and its gradient and Hessian for each member."""
+    users, _ = _fit_rows(block, start, members, USER_PRIOR, _ROUGH_STEP)
+    losses, expected, hessians = sweep.sums(members, users, block.backend)
+    observed = block.transpose_times(_design(users))
+    value = losses.sum(keepdims=True) - (observed * members).sum() - block.row_sums @ users[:, 0]
+    return users, value + _penalties(users, block.row_sums, USER_PRIOR).sum(), expected - observed, hessians
 
 
 def place(
@@ -140,7 +108,7 @@ def place(
     """The best rows, given the other side, and the covariances of their positions."""
     start = _starting_rows(matrix.host, others) if start is None else start
     with one_blas_thread():
-        rows, covariances, *_ = matrix.run(_fit_rows, others, prior, 1e-7, True, per_row=start, stacked=2)
+        rows, covariances = matrix.run(_placed, others, prior, per_row=start, stacked=2)
     return rows, covariances
 
 
@@ -178,10 +146,11 @@ def _search(
     def evaluate(members: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
         nonlocal passes
         passes += 1
-        converged, _, *sums = blocks.run(_fit_rows, members, USER_PRIOR, 0.05, False, per_row=users, stacked=2)
+        converged, *sums = blocks.run(_given_members, members, per_row=users, stacked=1)
         value, gradient, hessians = (weight * blocks.backend.to_host(part) for part in sums)
-        penalty = _penalty(members, edges, MEMBER_PRIOR, np)
-        return converged, float(value[0] + penalty[0].sum()), gradient + penalty[1], hessians + penalty[2]
+        slopes, curvatures = _penalty_derivatives(members, edges, MEMBER_PRIOR)
+        value = float(value[0] + _penalties(members, edges, MEMBER_PRIOR).sum())
+        return converged, value, gradient + slopes, hessians + curvatures
 
     users, value, gradient, hessians = evaluate(members)
     while passes < MAX_PASSES:
@@ -190,7 +159,7 @@ def _search(
         if gain < tolerance * len(members) * weight**2:
             return users, members, hessians, value, passes
         step *= min(1, 2 / np.abs(step).max())
-        # The users' last steps are allowed for only to second order, so tiny rises are rounding.
+        # The users are fitted only roughly, so tiny rises mean nothing.
         while (trial := evaluate(members + step))[1] > value + 1e-9 * abs(value) and np.abs(step).max() > 1e-6:
             step /= 3
         if np.vdot(step, trial[2] - gradient) > 0:

@@ -11,17 +11,21 @@ from polargpu.runtime.device import Array, Backend
 ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
 _SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
 MAX_PASSES = 1000
+_HOST_SIDE = 1000  # smaller eigenproblems are quicker on the host
 _MAX_BLOCKS = 16  # in the basis, before it restarts from its best vectors
 
 
 def leading_eigenpairs(gram: Array, count: int, backend: Backend) -> tuple[Array, Array]:
     """The `count` largest eigenvalues of a symmetric matrix, descending, and their vectors."""
     size = len(gram)
-    if backend.cuda or size < 20 * count:
+    if backend.cuda and size > _HOST_SIDE:
         values, vectors = backend.linalg("eigh", gram)
+    elif size < 20 * count:
+        values, vectors = np.linalg.eigh(backend.to_host(gram))
     else:
-        values, vectors = linalg.eigh(gram, subset_by_index=(size - count, size - 1), driver="evx", check_finite=False)
-    return values[::-1][:count].copy(), vectors[:, ::-1][:, :count].copy()
+        last = size - count, size - 1
+        values, vectors = linalg.eigh(backend.to_host(gram), subset_by_index=last, driver="evx", check_finite=False)
+    return backend.xp.asarray(values[::-1][:count].copy()), backend.xp.asarray(vectors[:, ::-1][:, :count].copy())
 
 
 def randomized_eigenpairs(
@@ -80,7 +84,7 @@ def _orthonormal(rows: Array, backend: Backend) -> Array:
     xp = backend.xp
     gram = rows @ rows.T
     lengths = xp.sqrt(gram.diagonal())[:, None]
-    values, vectors = backend.linalg("eigh", gram / lengths / lengths.T)
-    if float(values[0]) > 1e-10:
+    values, vectors = leading_eigenpairs(gram / lengths / lengths.T, len(gram), backend)
+    if float(values[-1]) > 1e-10:
         return (vectors / lengths / xp.sqrt(values)).T @ rows
     return backend.linalg("qr", (rows / lengths).T)[0].T

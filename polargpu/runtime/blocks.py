@@ -4,7 +4,7 @@ A pass is a plain function of one block. It runs on this machine's cores, on its
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import starmap
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from polargpu.runtime.compiled import compiled
 from polargpu.runtime.device import Array, Backend, choose
 from polargpu.runtime.scratch import row_spans
 from polargpu.runtime.threads import thread_stream
@@ -43,43 +44,103 @@ class Block:
     def backend(self) -> Backend:
         return choose(self.device)
 
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
     @cached_property
     def entries(self) -> tuple[Array, Array, Array]:
         """data, indices and indptr on the device."""
         xp = self.backend.xp
-        size = len(self.indices)
-        if self.weights is not None:
-            data = xp.asarray(self.weights, dtype=np.float64)
-        else:
-            data = xp.ones(size) if self.backend.cuda else ones(size)
+        data = xp.ones(len(self.indices)) if self.weights is None else xp.asarray(self.weights, dtype=np.float64)
         return data, xp.asarray(self.indices, dtype=np.int32), xp.asarray(self.indptr, dtype=np.int32)
 
     @cached_property
-    def pair(self) -> tuple[Any, Any]:
-        """The matrix and its transpose."""
+    def for_loops(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """indptr, indices and weights. Unsigned indices spare a compiled loop the test for negative ones."""
+        indptr, indices = (np.require(part, np.int32, "CW").view(np.uint32) for part in (self.indptr, self.indices))
+        return indptr, indices, None if self.weights is None else np.require(self.weights, np.float64, "CW")
+
+    @cached_property
+    def _on_gpu(self) -> Any:
         return self.backend.sparse(*self.entries, self.columns)
 
+    @cached_property
+    def _transpose_on_gpu(self) -> Any:
+        """As CSR, which multiplies fastest there."""
+        transpose = self._on_gpu.T.tocsr()
+        transpose.has_canonical_format = True
+        return transpose
+
+    @cached_property
+    def _squares(self) -> "Block":
+        return replace(self, weights=np.square(self.weights, dtype=np.float64))
+
     @property
-    def squares(self) -> tuple[Any, Any]:
-        """The matrix and its transpose, with each entry squared."""
-        data, *rest = self.entries
-        return self.pair if self.weights is None else self.backend.sparse(data**2, rest[0], rest[1], self.columns)
+    def squares(self) -> "Block":
+        """The block with each entry squared."""
+        return self if self.weights is None else self._squares
 
     @cached_property
     def row_sums(self) -> Array:
         if self.weights is not None:
-            return self.pair[0] @ self.backend.xp.ones(self.columns)
-        return self.backend.xp.diff(self.entries[2]).astype(np.float64)
+            return self.times(self.backend.xp.ones(self.columns))
+        return self.backend.xp.asarray(np.diff(self.indptr), dtype=np.float64)
+
+    def times(self, x: Array) -> Array:
+        """A x."""
+        return self._on_gpu @ x if self.backend.cuda else self._by_fours(_gather, x, len(self))
+
+    def transpose_times(self, y: Array) -> Array:
+        """A' y."""
+        return self._transpose_on_gpu @ y if self.backend.cuda else self._by_fours(_scatter, y, self.columns)
+
+    def _by_fours(self, loop: Any, vectors: np.ndarray, length: int) -> np.ndarray:
+        """Four vectors take little longer than one, and a fixed number needs compiling only once."""
+        table = vectors.reshape(len(vectors), -1)
+        products = []
+        for first in range(0, table.shape[1], 4):
+            four = table[:, first : first + 4]
+            count = four.shape[1]
+            product = np.zeros((length, 4))
+            loop(*self.for_loops, _padded_to_four(four), product)
+            products.append(product[:, :count])
+        return (products[0] if len(products) == 1 else np.hstack(products)).reshape(length, *vectors.shape[1:])
 
 
-def ones(size: int) -> np.ndarray:
-    """A shared, read-only array."""
-    return _ones(size.bit_length())[:size]
+def _padded_to_four(table: np.ndarray) -> np.ndarray:
+    if table.shape[1] == 4:
+        return np.require(table, np.float64, "CW")
+    padded = np.zeros((len(table), 4))
+    for column in range(table.shape[1]):
+        padded[:, column] = table[:, column]
+    return padded
 
 
-@lru_cache(maxsize=4)
-def _ones(bits: int) -> np.ndarray:
-    return np.ones(1 << bits)
+@compiled
+def _gather(indptr: Array, indices: Array, weights: Array, x: Array, out: Array) -> None:
+    for row in range(len(out)):
+        a = b = c = d = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = indices[entry]
+            weight = 1.0 if weights is None else weights[entry]
+            a += weight * x[column, 0]
+            b += weight * x[column, 1]
+            c += weight * x[column, 2]
+            d += weight * x[column, 3]
+        out[row, 0], out[row, 1], out[row, 2], out[row, 3] = a, b, c, d
+
+
+@compiled
+def _scatter(indptr: Array, indices: Array, weights: Array, y: Array, out: Array) -> None:
+    for row in range(len(y)):
+        a, b, c, d = y[row, 0], y[row, 1], y[row, 2], y[row, 3]
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = indices[entry]
+            weight = 1.0 if weights is None else weights[entry]
+            out[column, 0] += weight * a
+            out[column, 1] += weight * b
+            out[column, 2] += weight * c
+            out[column, 3] += weight * d
 
 
 def call_on_block(function: Callable[..., Any], to_host: bool, block: Block, *arguments: Any) -> tuple[Array, ...]:
@@ -175,14 +236,14 @@ class RowBlocks:
         """A x, on the host."""
         return self.run(_times, np.ascontiguousarray(x), stacked=1)[0]
 
-    def transpose_times(self, y: np.ndarray, *, squared: bool = False) -> np.ndarray:
+    def transpose_times(self, y: np.ndarray) -> np.ndarray:
         """A' y, on the host."""
-        return self.backend.to_host(self.run(_transpose_times, squared, per_row=np.ascontiguousarray(y))[0])
+        return self.backend.to_host(self.run(_transpose_times, per_row=np.ascontiguousarray(y))[0])
 
 
 def _times(block: Block, x: Array) -> tuple[Array]:
-    return (block.pair[0] @ x,)
+    return (block.times(x),)
 
 
-def _transpose_times(block: Block, y: Array, squared: bool) -> tuple[Array]:
-    return ((block.squares if squared else block.pair)[1] @ y,)
+def _transpose_times(block: Block, y: Array) -> tuple[Array]:
+    return (block.transpose_times(y),)

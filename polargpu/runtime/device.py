@@ -73,34 +73,13 @@ class Backend:
         """Blocks of work share the CPU's cores, or take turns on the GPU."""
         return [function(item) for item in items] if self.cuda else thread_map(function, items)
 
-    def csr(self, data: Array, indices: Array, indptr: Array, columns: int) -> Any:
-        shape = (len(indptr) - 1, columns)
-        if self.cuda:
-            from cupyx.scipy.sparse import csr_matrix
+    def sparse(self, data: Array, indices: Array, indptr: Array, columns: int) -> Any:
+        """A CSR matrix on the GPU, whose rows must be sorted and free of repeats."""
+        from cupyx.scipy.sparse import csr_matrix
 
-            matrix = csr_matrix((data, indices, indptr), shape=shape)
-            matrix.has_canonical_format = True  # CuPy's own check walks each long row with one thread
-            return matrix
-        from scipy.sparse import csr_array
-
-        matrix = csr_array(shape)
-        matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # the constructor would copy views
+        matrix = csr_matrix((data, indices, indptr), shape=(len(indptr) - 1, columns))
+        matrix.has_canonical_format = True  # CuPy's own check walks each long row with one thread
         return matrix
-
-    def sparse(self, data: Array, indices: Array, indptr: Array, columns: int) -> tuple[Any, Any]:
-        """A CSR matrix and its transpose, each in the layout that multiplies fastest here."""
-        matrix = self.csr(data, indices, indptr, columns)
-        if self.cuda:
-            transpose = matrix.T.tocsr()
-            transpose.has_canonical_format = True
-        else:
-            from scipy.sparse import csc_array
-
-            transpose = csc_array(matrix.shape[::-1])
-            transpose.data = data
-            transpose.indices = indices
-            transpose.indptr = indptr
-        return matrix, transpose
 
     def linalg(self, name: str, matrix: Array) -> Any:
         """`xp.linalg.<name>(matrix)`, raising on the failures that CuPy ignores by default."""
@@ -120,8 +99,11 @@ class Backend:
         """The module cudf or cuml, or None on the CPU and where it does not import."""
         return importlib.import_module(name) if self.cuda and rapids_problem(name) is None else None
 
-    def launch(self, name: str, threads: int, *arguments: Any) -> None:
-        """Run a kernel on at least `threads` threads. CuPy checks no argument, so this does."""
+    def launch(self, name: str, threads: int, *arguments: Any, size: int = 0) -> None:
+        """Runs a kernel on at least `threads` threads. CuPy checks no argument, so this does.
+
+        `size` becomes the constant SIZE, for kernels that keep arrays of that length in registers.
+        """
         path, parameters = kernel_table()[name]
         checked = []
         for (dtype, is_array), argument in zip(parameters, arguments, strict=True):
@@ -132,7 +114,7 @@ class Backend:
             else:
                 raise TypeError(f"{name}: argument {len(checked)} must be a contiguous {dtype} device array")
         if threads:
-            kernel = _compiled(self.xp, path).get_function(name)
+            kernel = _compiled(self.xp, path, size).get_function(name)
             kernel((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), tuple(checked))
 
 
@@ -148,8 +130,9 @@ def kernel_table() -> dict[str, tuple[Path, list[tuple[np.dtype, bool]]]]:
 
 
 @cache
-def _compiled(cupy: Any, path: Path) -> Any:
-    return cupy.RawModule(code=path.read_text("utf-8"))
+def _compiled(cupy: Any, path: Path, size: int) -> Any:
+    code = path.read_text("utf-8")
+    return cupy.RawModule(code=f"#define SIZE {size}\n{code}" if size else code)
 
 
 def kernel_problem() -> str | None:
@@ -174,7 +157,7 @@ def cupy_problem() -> str | None:
         trial = Backend("cuda", "", cupy)
         counts = cupy.zeros(1, dtype=np.uint64)
         trial.launch("probe", 1, counts)
-        matrix, _ = trial.sparse(cupy.ones(2), cupy.arange(2, dtype=np.int32), cupy.arange(3, dtype=np.int32), 2)
+        matrix = trial.sparse(cupy.ones(2), cupy.arange(2, dtype=np.int32), cupy.arange(3, dtype=np.int32), 2)
         values, _ = trial.linalg("eigh", matrix @ cupy.eye(2))
         if int(counts[0]) != BLOCK_THREADS or abs(float(values.sum()) - 2) > 1e-9:
             return "a test calculation on the GPU gave a wrong answer; check the driver"
