@@ -144,3 +144,22 @@ def test_public_functions_describe_each_parameter_and_give_an_example(name):
         inspect.signature(function).parameters
     )
     assert f"{name}(" in text.split(">>>", 1)[1]
+
+
+def test_cleaned_bios_stand_in_for_texts_everywhere():
+    texts = pd.Series(["Macon, GA. Democrat", "Missouri teacher", None], index=list("abc"))
+    calls = [
+        lambda bios: polargpu.match_regions(["GA", "MO"], bio=bios),
+        lambda bios: polargpu.match_regions(["GA", "MO"], location=["", "", "GA"], bio=bios),
+        lambda bios: polargpu.terms(bios, [1, 2, 3], min_users=1).table,
+        polargpu.issue_groups,
+        polargpu.match_labels,
+    ]
+    assert all(call(polargpu.Bios(texts)).equals(call(texts)) for call in calls)
+
+
+def test_a_table_that_no_section_reads_is_listed_as_skipped(tmp_path):
+    study = generate(tmp_path, users=200, members=20, posts=300, suffix="csv").study
+    study.write_text("[members]" + study.read_text().split("[members]")[1])
+    skipped = polargpu.run(study, out=tmp_path / "out", report=False).record["skipped"]
+    assert skipped["regions"] == skipped["space"] == "the study has no [follows] table"

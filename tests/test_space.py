@@ -203,3 +203,28 @@ def test_sample_filters_and_attrition():
         ["min_posts", 4, 3, 12],
         ["largest component", 4, 3, 12],
     ]
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda ids: pd.Series([str(id_) if row % 2 else id_ for row, id_ in enumerate(ids)], dtype=object),
+        lambda ids: pd.Series([b"\xff%d" % id_ for id_ in ids], dtype=object),
+        lambda ids: pd.Series([f"\ud83d{id_}" for id_ in ids], dtype=object),
+        lambda ids: pd.Series(pd.arrays.SparseArray(ids)),
+    ],
+    ids=["numbers and their text", "bytes", "half an emoji", "sparse"],
+)
+def test_any_kind_of_label_can_be_an_id(respell):
+    users, members = np.nonzero(random_follows(0))
+    edges = pd.DataFrame({"source": respell(users), "target": members})
+    space, expected = embed(edges), embed(edges.assign(source=users))
+    assert len(space.users) == len(expected.users)
+    assert set(space.users.index) <= set(edges["source"])
+    pd.testing.assert_frame_equal(space.members, expected.members, atol=1e-9)
+
+
+def test_a_graph_stands_in_for_its_edges_and_a_sample_is_left_alone():
+    edges = edges_of(random_follows(0, users=2000, density=0.12))
+    pd.testing.assert_frame_equal(embed(polargpu.as_graph(edges)).users, embed(edges).users)
+    assert len(embed(edges).users) < len(embed(polargpu.select_sample(edges, min_follows=1).graph).users) == 2000

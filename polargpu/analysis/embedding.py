@@ -76,7 +76,7 @@ def embed(
         raise InputError(f'regularization must be "auto" or a number from 0 up, not {regularization!r}.')
     backend = choose(device)
     whole = as_graph(follows)
-    graph, components = largest_component(placeable(whole, min_follows, follows))
+    graph, components = largest_component(placeable(whole, min_follows))
     pivot = weight_pivot(graph.matrix, weights)
     graph = damped(graph, pivot)
     if sides is not None:

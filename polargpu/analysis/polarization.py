@@ -67,6 +67,7 @@ def polarization(
         lines = np.eye(len(names))
         index, error, sd = _measure(values.T, alpha, choose(device), with_error=True)
     else:
+        directions = pd.DataFrame(as_pandas(directions))
         if set(directions.columns) != set(names):
             raise InputError("directions must have the columns of scores.")
         backend = choose(device)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polargpu.analysis.bios import Bios
 from polargpu.core.frames import as_pandas, index_of, looked_up
 from polargpu.errors import InputError
 from polargpu.text.places import ALSO_WORDS, States
@@ -46,6 +47,7 @@ def match_regions(regions: Iterable[str], *, location: Any = None, bio: Any = No
     >>> match_regions(["GA", "MO"], location=["Macon, GA", "Tbilisi, Georgia", "Kansas City"]).isna().tolist()
     [False, True, True]
     """
+    bio = bio.given if isinstance(bio, Bios) else bio
     regions = list(dict.fromkeys(regions))
     number_of = {_plain(region).casefold(): number for number, region in enumerate(regions)}
     states = States.load()

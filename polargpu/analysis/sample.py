@@ -1,13 +1,13 @@
 """Who is in the study: the paper's three filters, and the largest connected component."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from polargpu.analysis.weights import is_contingency_table
-from polargpu.core.frames import as_pandas, looked_up
+from polargpu.core.frames import looked_up
 from polargpu.core.graph import Graph
 from polargpu.errors import InputError
 from polargpu.io.graphs import as_graph
@@ -83,11 +83,11 @@ def select_sample(
     steps.append(("largest component", len(numbered.users), len(numbered.members), numbered.matrix.nnz))
     attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])
     rows = numbered.users.to_numpy()
-    return Sample(numbered.renamed(users=graph.users[rows]), attrition, components, unknown, rows)
+    return Sample(replace(numbered, users=graph.users[rows], given_as=None), attrition, components, unknown, rows)
 
 
-def placeable(graph: Graph, min_follows: int | str, given: object) -> Graph:
-    """Without the users who follow too few. `given` is what the caller made the graph from.
+def placeable(graph: Graph, min_follows: int | str) -> Graph:
+    """Without the users who follow too few.
 
     "auto" filters an edge list as a run does. A sample is already filtered. A small table or a matrix keeps every
     row, unless such users hold so many of the edges that they would make the axes.
@@ -97,12 +97,12 @@ def placeable(graph: Graph, min_follows: int | str, given: object) -> Graph:
     degrees = graph.degrees
     enough = degrees >= (MIN_FOLLOWS if min_follows == "auto" else int(min_follows))
     if min_follows == "auto":
-        if enough.all() or isinstance(given, Graph) or not enough.any() or is_contingency_table(graph.matrix):
+        if enough.all() or not graph.given_as or not enough.any() or is_contingency_table(graph.matrix):
             return graph
         thin = degrees[~enough].sum() / graph.matrix.nnz
         if len(degrees) <= _SMALL_TABLE and (thin < 1 / 3 or enough.sum() < len(graph.members)):
             return graph
-        if thin < 0.1 and not isinstance(as_pandas(given), pd.DataFrame):
+        if thin < 0.1 and graph.given_as == "matrix":
             return graph
     elif graph.matrix.nnz and not enough.any():
         raise InputError(f"No user follows {min_follows} members. Lower min_follows.")

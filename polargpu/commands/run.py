@@ -84,9 +84,9 @@ def prepared(study: Study, device: str, scheduler: str | None, progress: bool) -
         raise InputError(f"{study.file} has no [follows] or [posts] table, so there is nothing to analyse. Add one.")
     with connect(scheduler, device) as backend:
         job = Job(study, sources, device, backend, Journal(show=progress))
-        require_parties(job)
         for section in sections_for(job):
             section.prepare(job)
+        require_parties(job)
         job.journal.say(f"Device: {backend.name} ({backend.reason}).")
         if backend.cluster:
             job.journal.say(f"Cluster: {len(backend.cluster.devices)} workers at {scheduler}.")
@@ -104,8 +104,10 @@ def _analyse(job: Job) -> Tables:
                 for other in sections:
                     in_background(other.meanwhile, job)
             tables.update(section.analyse(job))
-        elif section.skipped_as:
-            job.journal.skipped[section.skipped_as] = f"the study has no [{section.needs[0]}] table"
+        else:
+            unused_tables = [kind.key for kind in section.settings if kind.key in job.sources]
+            for name in filter(None, [section.skipped_as, *unused_tables]):
+                job.journal.skipped[name] = f"the study has no [{section.needs[0]}] table"
     job.steps.clear()  # the graph and the bios make room for the report
     return tables
 

@@ -1,7 +1,7 @@
 """The users x members matrix with its ids."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ class Graph:
     members: pd.Index
     scratch: str | None = None  # the folder of its files, if it is too large for memory
     blocks: RowBlocks | None = None  # where several stages share one copy on a device or a cluster
+    given_as: Literal["edges", "matrix"] | None = None  # by a caller, where nobody has been filtered out yet
 
     @property
     def degrees(self) -> np.ndarray:

@@ -41,7 +41,7 @@ def as_graph(follows: Any, *, exact_ids: bool = True) -> Graph:
         matrix = matrix.astype(np.float64)  # a copy: the caller's matrix stays as it is
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    return Graph(matrix, pd.RangeIndex(matrix.shape[0]), pd.RangeIndex(matrix.shape[1]))
+    return Graph(matrix, pd.RangeIndex(matrix.shape[0]), pd.RangeIndex(matrix.shape[1]), given_as="matrix")
 
 
 def _smallest_weight(weights: np.ndarray) -> float:
@@ -65,7 +65,9 @@ def _from_edges(frame: pd.DataFrame, exact_ids: bool) -> Graph:
     if counts.rows - counts.blank_rows < len(frame):
         raise InputError("follows has rows with a blank id. Drop such rows.")
     require_size(matrix.shape, "follows")
-    return Graph(matrix, _as_given(users, sources, user_labels), _as_given(members, targets, member_labels))
+    return Graph(
+        matrix, _as_given(users, sources, user_labels), _as_given(members, targets, member_labels), given_as="edges"
+    )
 
 
 def _end_columns(frame: pd.DataFrame) -> list[Any]:
@@ -93,7 +95,14 @@ def _encoded(column: pd.Series) -> tuple[ids.Coded, pd.Index]:
         )
     if (codes < 0).any():
         raise InputError(f"Column {column.name!r} has no id in row {(codes < 0).argmax()}. Drop such rows.")
-    spellings = pa.array(labels if labels.dtype.kind in "iu" else labels.astype("str"))
+    if labels.dtype == object:  # 1 and "1" are then one id, and bytes or half an emoji need a spelling
+        texts = pd.Index([str(label).encode("utf-8", "backslashreplace").decode() for label in labels], dtype="str")
+        recode, distinct = pd.factorize(texts)
+        codes = recode[codes]
+        labels = labels[~texts.duplicated()]
+        spellings = pa.array(distinct)
+    else:
+        spellings = pa.array(labels.to_numpy() if labels.dtype.kind in "iu" else labels.astype("str"))
     if isinstance(spellings, pa.ChunkedArray):
         spellings = spellings.combine_chunks()
     return ids.Coded(codes.astype(np.int32), ids.as_integers(spellings)), labels

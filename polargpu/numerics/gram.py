@@ -45,7 +45,9 @@ def _dense_tile(block: Block, rows: Array, scales: Array) -> Array:
     tile = block.backend.xp.zeros((len(rows), block.columns))
     if block.backend.cuda:
         data, indices, indptr = block.entries
-        block.backend.launch("fill_tile", len(rows), indptr, indices, data, rows, len(rows), scales, block.columns, tile)
+        block.backend.launch(
+            "fill_tile", len(rows), indptr, indices, data, rows, len(rows), scales, block.columns, tile
+        )
     else:
         _fill_tile(*block.for_loops, rows, scales, tile)
     return tile

@@ -35,7 +35,13 @@ def sums(rows: Array, others: Array, backend: Backend) -> tuple[Array, Array, Ar
 
 
 def fit_rows(
-    start: Array, others: Array, followed: Array, precisions: Array, level_precision: float, tolerance: float, backend: Backend
+    start: Array,
+    others: Array,
+    followed: Array,
+    precisions: Array,
+    level_precision: float,
+    tolerance: float,
+    backend: Backend,
 ) -> tuple[Array, Array]:
     """Newton's method for each row until a step is shorter than `tolerance`: the rows, and their last Hessians.
 
@@ -115,7 +121,9 @@ def _add_run(shape: tuple[int, ...], row: Array, others: Array, first: int, grad
 
 
 @vectorized
-def _sweep(shape: tuple[int, ...], rows: Array, others: Array, losses: Array, gradients: Array, hessians: Array) -> None:
+def _sweep(
+    shape: tuple[int, ...], rows: Array, others: Array, losses: Array, gradients: Array, hessians: Array
+) -> None:
     for first in range(0, others.shape[1], _RUN):
         for i in range(len(rows)):
             losses[i] += _add_run(shape, rows[i], others, first, gradients[i], hessians[i])

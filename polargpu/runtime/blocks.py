@@ -5,7 +5,7 @@ A pass is a plain function of one block. It runs on this machine's cores, on its
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import starmap
 from typing import Any
 
