@@ -43,7 +43,7 @@ extern "C" __global__ void sweep(const double* __restrict__ rows, long long coun
         add_run<true>(row, others, other_count * run / runs, other_count * (run + 1) / runs, gradient, hessian);
     for (int a = 0; a < SIZE; ++a) {
         gradients[thread * SIZE + a] = gradient[a];
-        for (int b = 0; b < SIZE; ++b) hessians[(thread * SIZE + a) * SIZE + b] = b <= a ? hessian[a][b] : hessian[b][a];
+        for (int b = 0; b <= a; ++b) hessians[(thread * SIZE + a) * SIZE + b] = hessian[a][b];
     }
 }
 

@@ -25,6 +25,7 @@ def edges_of(table):
 @pytest.mark.parametrize("shape", [(500, 60), (30, 200)])
 def test_equals_a_dense_svd(device, solver, regularization, weighted, shape, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_BLOCK", (300, 300))
+    monkeypatch.setattr(blocks, "_ENTRIES_PER_COLUMN", 1)
     monkeypatch.setattr(blocks, "GPU_BLOCK", 1000)
     table = random_follows(0, *shape, density=0.08) * 1.0
     if weighted:

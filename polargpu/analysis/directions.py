@@ -112,8 +112,11 @@ def _training_set(x: np.ndarray, y: np.ndarray, balance: str) -> tuple[np.ndarra
     return x[rows], y[rows], logistic.class_weights(y[rows], balance == "weights")
 
 
-def normal_of(x: np.ndarray, y: np.ndarray, balance: str) -> np.ndarray:
-    """The normal alone, for resampling."""
+def normal_of(x: np.ndarray, y: np.ndarray, balance: str, counts: np.ndarray | None = None) -> np.ndarray:
+    """The normal alone, for resampling. `counts` says how often each user was drawn."""
+    if counts is not None:
+        rows = np.repeat(np.arange(len(y)), counts)
+        x, y = x.take(rows, axis=0), y.take(rows)
     _sizes(y)
     normal = logistic.newton(np.zeros(x.shape[1] + 1), *_training_set(x, y, balance))[:-1]
     return normal / np.linalg.norm(normal)

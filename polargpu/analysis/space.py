@@ -35,6 +35,13 @@ def along(positions: pd.DataFrame, normals: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(scores, positions.index, [*positions, *normals.index], copy=False)
 
 
+def mean_scores(edges: RowBlocks, scores: np.ndarray, fill: float) -> np.ndarray:
+    """Each row at the mean score of its columns, after `fill` is added to every cell."""
+    scores = np.column_stack([scores, np.ones(len(scores))])
+    sums = edges.times(scores) + fill * scores.sum(axis=0)
+    return sums[:, :-1] / sums[:, -1:]
+
+
 @dataclass(frozen=True)
 class Unshrunk:
     """How both sides were placed along regularized axes, without the regularization."""
@@ -139,8 +146,5 @@ class Space:
             if self.spatial:
                 positions[placed] = self.spatial.place(blocks, fitted, side)
             else:
-                scores, fill = self.transition(side)
-                scores = np.column_stack([scores, np.ones(len(fitted))])
-                sums = blocks.times(scores) + fill * scores.sum(axis=0)
-                positions[placed] = sums[:, :-1] / sums[:, -1:]
+                positions[placed] = mean_scores(blocks, *self.transition(side))
         return pd.DataFrame(positions, new.rename("id"), fitted.columns)

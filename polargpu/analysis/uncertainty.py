@@ -1,9 +1,8 @@
 """How much the results would differ with another sample of users."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,10 @@ import pandas as pd
 
 from polargpu.analysis.alignment import align
 from polargpu.analysis.arguments import group_rows
-from polargpu.analysis.directions import normal_of
-from polargpu.analysis.embedding import refit
+from polargpu.analysis.resampling import GroupDraws, Resampler
 from polargpu.analysis.space import Space
 from polargpu.core.frames import typed_table
-from polargpu.core.graph import Graph
 from polargpu.errors import InputError
-from polargpu.numerics.der import der_index
-from polargpu.numerics.procrustes import procrustes
 from polargpu.numerics.significance import Z
 from polargpu.runtime.blocks import Block
 from polargpu.runtime.device import Array, Backend, choose
@@ -108,6 +103,8 @@ def bootstrap(
 ) -> Bootstrap:
     """Resamples the users, fits the space again, turns it onto the fitted axes, and refits each issue.
 
+    From 100,000 users, correspondence analysis resamples 200 random groups of them, which is far quicker.
+
     Args:
         follows: The edges that the space was fitted on.
         space: From `embed`.
@@ -136,39 +133,26 @@ def bootstrap(
         for sign, group in zip((-1, 1), pair, strict=True):
             sides[name][group_rows(space.users, group, f"Each group of {name!r}")] = sign
 
-    def measure(users: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lines = [*np.eye(len(axes))]
-        for name, side in sides.items():
-            labels = side[rows]
-            how = balance if isinstance(balance, str) else balance[name]
-            lines.append(normal_of(users[labels != 0], labels[labels != 0] > 0, how))
-        return np.array(lines), der_index(np.array(lines), alpha, backend, with_error=False, points=users)[0]
-
-    def resample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        drawn = Graph(graph.matrix[rows], pd.RangeIndex(n), pd.RangeIndex(len(fitted)))
-        again = refit(drawn, space, backend)
-        present = again.members.index.to_numpy()
-        members = np.full(fitted.shape, np.nan)
-        rotation, *_ = procrustes(again.members.to_numpy(), fitted[present], again.masses["members"].to_numpy())
-        members[present] = again.members.to_numpy() @ rotation
-        return members, *measure(again.users.to_numpy() @ rotation, rows[again.users.index])
-
-    lines, indices = measure(space.users.to_numpy(), np.arange(n))
+    balances = {name: balance if isinstance(balance, str) else balance[name] for name in sides}
+    resampler = Resampler(graph, space, sides, balances, alpha, backend)
+    whole = resampler.measure(fitted, space.users.to_numpy(), np.arange(n))
     samples = []
-    for done in range(draws):
+    endless = GroupDraws(resampler, whole, rng) if resampler.by_groups else resampler.each_user(rng)
+    for done, draw in enumerate(islice(endless, draws), 1):
         report(done, draws)
-        with suppress(InputError):  # a draw may split a thin graph, or empty a group
-            samples.append(resample(np.sort(rng.integers(n, size=n))))
+        if draw:
+            samples.append(draw)
     if len(samples) < max(MIN_DRAWS, draws / 2):
         raise InputError(f"only {len(samples)} of {draws} resamples gave a space and every issue's two groups")
-    members, drawn_lines, drawn_indices = map(np.array, zip(*samples, strict=True))
+    members = np.array([draw.members for draw in samples])
+    indices = whole.indices
 
     errors = pd.DataFrame(members.reshape(len(samples), -1)).std().to_numpy().reshape(fitted.shape)
     names = pd.Index([*axes, *sides], name="direction")
-    error = drawn_indices.std(axis=0, ddof=1)
+    error = np.std([draw.indices for draw in samples], axis=0, ddof=1)
     return Bootstrap(
         intervals(space.members, pd.DataFrame(errors, space.members.index, axes)),
-        _angles(names, lines, drawn_lines),
+        _angles(names, whole.lines, np.array([draw.lines for draw in samples])),
         pd.DataFrame({"der": indices, "se": error, "low": indices - Z * error, "high": indices + Z * error}, names),
         len(samples),
     )

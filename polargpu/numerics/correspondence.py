@@ -36,7 +36,7 @@ class Table:
         xp = matrix.backend.xp
         self.matrix = matrix
         self.fill = fill = fill_of(matrix, regularization)
-        self._half = sums and sums[4]
+        self._half = sums[4] if sums else None
         totals, weighted, squares, weights = (sums or matrix.run(_margins, fill))[:4]
         self.column_sums = totals + fill * matrix.shape[0]
         self.total = float(self.column_sums.sum())

@@ -14,11 +14,18 @@ _GPU_BATCH = 1 << 28  # values per pass, which bounds the working memory at abou
 
 
 def der_index(
-    samples: np.ndarray, alpha: float, backend: Backend, *, with_error: bool, points: Array = None
+    samples: np.ndarray,
+    alpha: float,
+    backend: Backend,
+    *,
+    with_error: bool,
+    points: Array = None,
+    together: bool = False,
 ) -> np.ndarray:
     """Index, standard error (0 unless asked for) and standard deviation of each row, as a 3 x d array.
 
-    With `points`, the rows are directions, and the points are projected on them where the backend is.
+    With `points`, the rows are directions, and the points are projected on them where the backend is. `together`
+    takes all rows in one pass on one thread, which suits a small sample.
     Raises FloatingPointError if a value is not finite.
     """
     xp = backend.xp
@@ -26,7 +33,7 @@ def der_index(
     if points is not None:
         n = len(points)
         points = xp.asarray(points)
-    step = max(1, _GPU_BATCH // n) if backend.cuda else 1
+    step = max(1, _GPU_BATCH // n) if backend.cuda or together else 1
 
     def measure(rows: np.ndarray) -> np.ndarray:
         try:

@@ -22,9 +22,11 @@ MAX_PASSES = 1000
 _FIRST_USERS = 3000  # a larger graph is fitted first on every eighth user
 _MEMORY = 60  # of L-BFGS
 _TOLERANCE = 1e-4  # nats still to gain, per member
+_RELATIVE_TOLERANCE = 3e-8  # of the objective; it counts from some 100,000 users up
 # A row takes Newton steps until one is this short, and then lies some thirty times nearer the best.
 _ROUGH_STEP = 0.05
 _FINE_STEP = 1e-6
+_START_SHRINKING = 0.1
 
 
 @dataclass(frozen=True)
@@ -106,16 +108,30 @@ def place(
     matrix: RowBlocks, others: np.ndarray, prior: Prior, start: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best rows, given the other side, and the covariances of their positions."""
-    start = _starting_rows(matrix.host, others) if start is None else start
+    start = _starting_rows(matrix, others) if start is None else start
     with one_blas_thread():
         rows, covariances = matrix.run(_placed, others, prior, per_row=start, stacked=2)
     return rows, covariances
 
 
-def _starting_rows(matrix: csr_array, others: np.ndarray) -> np.ndarray:
-    rows = np.zeros((matrix.shape[0], others.shape[1]))
-    rows[:, 0] = np.log(np.diff(matrix.indptr).clip(0.5)) - np.logaddexp.reduce(others[:, 0])
-    return rows
+def _starting_rows(matrix: RowBlocks, others: np.ndarray) -> np.ndarray:
+    return matrix.run(_starts, others, stacked=1)[0]
+
+
+def _starts(block: Block, others: Array) -> tuple[Array]:
+    """Each row starts part of the way to those it is linked to, at the level that gives it its degree."""
+    xp = block.backend.xp
+    rows = block.times(_design(others))
+    degrees = xp.maximum(rows[:, 0], 0.5)
+    weights = xp.exp(others[:, 0] - others[:, 0].max())
+    level = others[:, 0].max() + xp.log(weights.sum())
+    weights /= weights.sum()
+    # As if the others lay in a normal cloud.
+    centre = weights @ others[:, 1:]
+    spread = ((others[:, 1:] - centre).T * weights) @ (others[:, 1:] - centre)
+    x = (rows[:, 1:] / degrees[:, None] - centre) @ xp.linalg.inv(spread + _START_SHRINKING * xp.eye(len(spread)))
+    level = level + x @ centre + ((x @ spread) * x).sum(axis=1) / 2
+    return (xp.column_stack([xp.log(degrees) - level, x]),)
 
 
 def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend, tolerance: float = _TOLERANCE) -> Fit:
@@ -139,7 +155,7 @@ def _search(
     blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]], tolerance: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
     """L-BFGS, scaled by each member's own Hessian. `history` carries the curvature to the next sample."""
-    users = _starting_rows(blocks.host, members)
+    users = _starting_rows(blocks, members)
     passes = 0
     edges = weight * blocks.transpose_times(np.ones(len(users)))
 
@@ -156,7 +172,7 @@ def _search(
     while passes < MAX_PASSES:
         step = -_inverse_hessian_times(gradient, hessians, history)
         gain = -np.vdot(gradient, step)
-        if gain < tolerance * len(members) * weight**2:
+        if gain < max(tolerance * len(members) * weight**2, _RELATIVE_TOLERANCE * value):
             return users, members, hessians, value, passes
         step *= min(1, 2 / np.abs(step).max())
         # The users are fitted only roughly, so tiny rises mean nothing.

@@ -21,6 +21,7 @@ from polargpu.runtime.threads import thread_stream
 CPU_BLOCKS = 16
 CPU_BLOCK = (1 << 19, 1 << 21)
 GPU_BLOCK = 1 << 25
+_ENTRIES_PER_COLUMN = 24
 _SMALLEST_BLOCK = 1 << 10
 
 
@@ -57,8 +58,10 @@ class Block:
     @cached_property
     def for_loops(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """indptr, indices and weights. Unsigned indices spare a compiled loop the test for negative ones."""
-        indptr, indices = (np.require(part, np.int32, "CW").view(np.uint32) for part in (self.indptr, self.indices))
-        return indptr, indices, None if self.weights is None else np.require(self.weights, np.float64, "CW")
+        indptr, indices = (
+            np.require(part, np.int32, ["C", "W"]).view(np.uint32) for part in (self.indptr, self.indices)
+        )
+        return indptr, indices, None if self.weights is None else np.require(self.weights, np.float64, ["C", "W"])
 
     @cached_property
     def _on_gpu(self) -> Any:
@@ -73,7 +76,7 @@ class Block:
 
     @cached_property
     def _squares(self) -> "Block":
-        return replace(self, weights=np.square(self.weights, dtype=np.float64))
+        return replace(self, weights=np.asarray(self.weights, dtype=np.float64) ** 2)
 
     @property
     def squares(self) -> "Block":
@@ -109,7 +112,7 @@ class Block:
 
 def _padded_to_four(table: np.ndarray) -> np.ndarray:
     if table.shape[1] == 4:
-        return np.require(table, np.float64, "CW")
+        return np.require(table, np.float64, ["C", "W"])
     padded = np.zeros((len(table), 4))
     for column in range(table.shape[1]):
         padded[:, column] = table[:, column]
@@ -150,6 +153,13 @@ def call_on_block(function: Callable[..., Any], to_host: bool, block: Block, *ar
     return tuple(map(backend.to_host, results)) if to_host else results
 
 
+def _cpu_block_size(matrix: csr_array) -> int:
+    size = int(np.clip(matrix.nnz // CPU_BLOCKS + 1, *CPU_BLOCK))
+    if size < _ENTRIES_PER_COLUMN * matrix.shape[1]:  # each block returns sums for every column
+        return matrix.nnz // max(matrix.nnz // (_ENTRIES_PER_COLUMN * matrix.shape[1]), 1) + 1
+    return size
+
+
 class RowBlocks:
     """`matrix` must hold no duplicate entries. With `binary`, its values are ignored."""
 
@@ -160,7 +170,7 @@ class RowBlocks:
         self.binary = binary or not matrix.nnz or matrix.data.min() == 1 == matrix.data.max()
         self._resident = True
         on_gpu = backend.cuda and not backend.cluster
-        self._cut(GPU_BLOCK if on_gpu else int(np.clip(matrix.nnz // CPU_BLOCKS + 1, *CPU_BLOCK)))
+        self._cut(GPU_BLOCK if on_gpu else _cpu_block_size(matrix))
 
     def __len__(self) -> int:
         return len(self._blocks)

@@ -17,4 +17,4 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 def vectorized(function: Callable[..., Any]) -> Any:
     """As `compiled`, but sums may be taken in any order, so that several terms go at once."""
-    return compiled(function, fastmath=True)
+    return compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
