@@ -23,7 +23,7 @@ from polargpu.core.spellings import NONE, PART, Partition, encode_after, encode_
 from polargpu.errors import InputError
 from polargpu.io import tables
 from polargpu.io.numbers import numbers
-from polargpu.runtime.scratch import spill, stack_rows
+from polargpu.runtime.scratch import ScratchFile, Spilled, stack_rows
 from polargpu.runtime.threads import cores, thread_map
 
 _BYTES_PER_EDGE = 120  # while a piece is being encoded, with room for long ids
@@ -41,9 +41,9 @@ class _Piece:
     """Some of the edges, in the files' order. -1 is a blank."""
 
     rows: tables.Rows  # without its columns, for messages
-    source: np.ndarray  # codes, or the ids themselves if `numbered`
-    target: np.ndarray
-    weights: np.ndarray | None
+    source: np.ndarray | Spilled  # codes, or the ids themselves if `numbered`
+    target: np.ndarray | Spilled
+    weights: np.ndarray | Spilled | None
     numbered: bool
 
 
@@ -58,6 +58,7 @@ class Edges:
         self._waiting: list[tuple[_Piece, list[Partition]]] = []  # pieces whose users have no codes yet
         self._room = memory / 4
         self._scratch = scratch or tempfile.gettempdir()
+        self._file: ScratchFile | None = None
 
     @property
     def _textual(self) -> bool:
@@ -84,11 +85,14 @@ class Edges:
             self._code_users(piece, rows.columns.pop("source"))
         self.pieces.append(piece)
 
-    def _kept(self, values: np.ndarray) -> np.ndarray:
+    def _kept(self, values: np.ndarray) -> np.ndarray | Spilled:
         self._room -= values.nbytes
         if self.pieces and self._room < 0:
             self.folder = self._scratch
-        return spill(values, self.folder)
+        if self.folder is None or not values.size:
+            return values
+        self._file = self._file or ScratchFile(self.folder)
+        return self._file.append(values)
 
     def _code_users(self, piece: _Piece, column: pa.ChunkedArray) -> None:
         """Hashing must take in the earlier spellings again, so it waits for as many texts as memory allows."""
@@ -107,8 +111,8 @@ class Edges:
         self._waiting = []
         codes, self.spellings["source"] = encode_partitions(self.spellings["source"], list(chain(*partitions)))
         ends = np.cumsum([len(piece.target) for piece in pieces])
-        for piece, own in zip(pieces, np.split(self._kept(codes), ends), strict=False):
-            piece.source = own
+        for piece, own in zip(pieces, np.split(codes, ends), strict=False):
+            piece.source = self._kept(own)
 
     def _code_all_or_none(self) -> bool:
         """Whether the users have codes. One text id takes the place of numbers for all."""
@@ -117,7 +121,8 @@ class Edges:
         for piece in self.pieces:
             if piece.numbered:
                 piece.numbered = False
-                self._code_users(piece, pa.chunked_array([pa.array(piece.source, mask=piece.source < 0)]))
+                users = np.array(piece.source)  # a view would keep a mapping open for each waiting piece
+                self._code_users(piece, pa.chunked_array([pa.array(users, mask=users < 0)]))
         self._hash_waiting()
         pa.default_memory_pool().release_unused()
         return True
@@ -126,8 +131,8 @@ class Edges:
         """For each code, and last for -1, its place among the sorted ids."""
 
         def place(code: int) -> str:
-            piece = next(piece for piece in self.pieces if (getattr(piece, end) == code).any())
-            return piece.rows.place(int((getattr(piece, end) == code).argmax()), end)
+            piece = next(piece for piece in self.pieces if code in np.asarray(getattr(piece, end)))
+            return piece.rows.place(int((np.asarray(getattr(piece, end)) == code).argmax()), end)
 
         spellings = self.spellings.pop(end)
         return ids.tidy(ids.Coded(np.append(np.arange(len(spellings)), -1), spellings), exact_ids, place)
@@ -141,6 +146,7 @@ class Edges:
             (piece, slice(at, at + size)) for piece in self.pieces for at in range(0, len(piece.source) or 1, size)
         ]
         self.pieces = []
+        self._file = None  # so that its disk space is freed with the runs
         runs, counts = zip(*thread_map(lambda span: _sort_run(*span, users, members), spans), strict=True)
         keys = []
 
@@ -159,7 +165,7 @@ def _sort_run(
     piece: _Piece, span: slice, users: ids.Coded | None, members: ids.Coded
 ) -> tuple[list[np.ndarray], tuple[int, ...]]:
     """Replaces part of a piece by its whole edges, sorted by user. Also counts all, blank and weightless rows."""
-    run = [np.asarray(column[span]) for column in (piece.source, piece.target, piece.weights) if column is not None]
+    run = [np.asarray(column)[span] for column in (piece.source, piece.target, piece.weights) if column is not None]
     columns = [users.codes.take(run[0]) if users else run[0], *run[1:]]
     rows = len(run[0])
     weightless = 0

@@ -1,8 +1,12 @@
 """Arrays in temporary files, for edge lists larger than memory. The files vanish with the process."""
 
+import mmap
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -17,14 +21,48 @@ def row_spans(indptr: np.ndarray, entries: int = 0) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise(np.unique([0, *marks, len(indptr) - 1]).tolist()))
 
 
-def spill(values: np.ndarray, folder: str | None) -> np.ndarray:
-    """The values from a file in `folder`, or as they are if there is none."""
-    if folder is None or not values.size:
-        return values
-    with tempfile.TemporaryFile(dir=folder) as file:
-        file.write(np.ascontiguousarray(values).data)
-        file.flush()
-        return np.memmap(file, values.dtype, "r+")
+class ScratchFile:
+    """Any number of arrays in one file. They share one mapping too, since each mapping holds a file descriptor."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._size = 0
+        self._mapping: mmap.mmap | None = None
+        self._lock = threading.Lock()
+
+    def append(self, values: np.ndarray) -> "Spilled":
+        unwritten = np.ascontiguousarray(values).data.cast("B")
+        with self._lock:
+            start = self._size + -self._size % values.itemsize  # aligned
+            self._file.seek(start)
+            while unwritten:  # unlike a write through the mapping, this reports a full disk
+                unwritten = unwritten[self._file.write(unwritten) :]
+            self._size = start + values.nbytes
+        return Spilled(self, start, values.dtype, len(values))
+
+    def mapping(self) -> mmap.mmap:
+        """Of the whole file. An earlier, shorter one closes with the last array that uses it."""
+        with self._lock:
+            if self._mapping is None or len(self._mapping) < self._size:
+                self._mapping = mmap.mmap(self._file.fileno(), self._size)
+            return self._mapping
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """An array's place in a file. `np.asarray` gives a writable view of it."""
+
+    file: ScratchFile
+    start: int
+    dtype: np.dtype
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(np.frombuffer(self.file.mapping(), self.dtype, self.size, self.start), dtype, copy=copy)
 
 
 def stack_rows(parts: Iterable[csr_array], columns: int, most_entries: int, folder: str | None) -> csr_array:
