@@ -137,6 +137,28 @@ def test_bad_edge_lists(tmp_path, reader, content, message):
         follows_of(tmp_path, content, device=reader)
 
 
+@pytest.mark.parametrize("strays", [{501}, {501, 700}])
+def test_a_stray_quote_in_the_last_column_loses_no_edges(tmp_path, reader, strays):
+    rows = [f'{k},1,"Big Al' if k in strays else f"{k},1,Al" for k in range(1, 1001)]
+    with pytest.raises(InputError, match="line 502: a double quote opens"):
+        follows_of(tmp_path, "\n".join(["a,b,name", *rows]), device=reader)
+
+
+def test_closed_quotes_are_read(tmp_path, reader):
+    follows = follows_of(tmp_path, 'a,b,name\r\n"1","m","Al, ""Big"""\r\n2,m,6" tall\r\n', device=reader)
+    assert follows.graph.users.tolist() == ["1", "2"]
+    assert follows.library == ("cudf" if reader == "cuda" else "pyarrow")
+    assert follows_of(tmp_path, 'a,b,name\n1,m,"Big\nAl"\n2,m,Bo\n', device=reader).graph.users.tolist() == ["1", "2"]
+
+
+@pytest.mark.parametrize("name", ["follows[1].csv", "follows[1].parquet", "wave[1]/follows.csv"])
+def test_brackets_in_a_path_are_no_pattern(tmp_path, reader, name):
+    for user, file in {"other": name.replace("[1]", "1"), "wanted": name}.items():
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        content = f"a,b\n{user},m\n" if file.endswith("csv") else pd.DataFrame({"a": [user], "b": "m"})
+        assert follows_of(tmp_path, content, file, device=reader).graph.users.tolist() == [user]
+
+
 def test_truncated_gzip(tmp_path):
     whole = gzip.compress(b"a,b\n" + b"".join(b"%d,m\n" % number for number in range(200_000)))
     with pytest.raises(InputError, match=r"edges\.csv\.gz cannot be read"):

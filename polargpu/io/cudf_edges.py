@@ -1,6 +1,7 @@
 """Reads and encodes an edge list on the GPU."""
 
 import codecs
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from polargpu.io import tables
 from polargpu.io.layout import Layout
 
 ENDS = ("source", "target")
+_PATTERN = re.compile(r"[*?\[]|::")  # cuDF takes a path with these as a glob or a chain of URLs
 
 
 def encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, dict[str, ids.Coded]] | None:
@@ -35,7 +37,7 @@ def encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, dic
 
 
 def _read_with_cudf(cudf: Any, source: tables.Source, layout: Layout) -> Any:
-    if source.per_member:
+    if source.per_member or _PATTERN.search(str(layout.path.absolute())):
         return None
     if layout.kind == "parquet":
         names = layout.names
@@ -62,5 +64,8 @@ def _read_with_cudf(cudf: Any, source: tables.Source, layout: Layout) -> Any:
         na_filter=False,
     )
     if not len(frame) or (frame[fields[-1]].fillna("") != "").any() or (frame[fields[-2]].fillna("") == "").any():
+        return None
+    # A quote that is never closed swallows the rows after it. Arrow's reader tells that from a text of several lines.
+    if any(frame[field].str.contains("\n", regex=False).any() for field in fields[:-1]):
         return None
     return cudf.DataFrame({role: frame[fields[index]] for role, index in layout.columns.items()})

@@ -1,10 +1,11 @@
 """Stand-ins for the few cuDF and cuML calls that polargpu makes, with the keywords of release 26.10."""
 
-import csv
 import importlib.machinery
+import re
 import types
 import warnings
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -29,16 +30,37 @@ class DataFrame(pd.DataFrame):
     _constructor_sliced = Series
 
 
+def _files(path):
+    """cuDF hands a name to fsspec, which takes it as a pattern (get_reader_filepath_or_buffer in ioutils.py)."""
+    paths = fsspec.core.get_fs_token_paths([path], mode="rb")[2]
+    if not paths:
+        raise FileNotFoundError(f"{[path]} could not be resolved to any files")
+    return paths
+
+
+def _rows(text, sep):
+    """A quote that opens a cell holds to the next lone quote, or to the file's end (csv_gpu.cu)."""
+    mark = re.escape(sep)
+    row = []
+    for quoted, rest, end in re.findall(rf'(?:"((?:[^"]|"")*+)"?)?([^{mark}\n]*?)({mark}|\r?\n|\Z)', text):
+        row.append(quoted.replace('""', '"') + rest)
+        if end != sep:
+            yield row
+            row = []
+
+
 def read_csv(path, *, sep, names, header, skiprows, dtype, na_filter):
-    """Like cuDF, pads short rows and cuts long ones without a word."""
+    """Like cuDF, pads short rows, cuts long ones and lets an open quote swallow rows, all without a word."""
     assert (header, na_filter, set(dtype.values())) == (None, False, {"str"})
+    (path,) = _files(path)  # several are a ValueError in cuDF too
     with open(path, encoding="utf-8", errors="replace", newline="") as file:
-        rows = [row for row in csv.reader(file, delimiter=sep) if row][skiprows:]
+        rows = [row for row in list(_rows(file.read(), sep))[skiprows:] if row != [""]]
     return DataFrame([(row + [None] * len(names))[: len(names)] for row in rows], columns=names, dtype="str")
 
 
 def read_parquet(path, *, columns, use_pandas_metadata):
-    return DataFrame(pd.read_parquet(path, columns=columns, dtype_backend="numpy_nullable"))
+    frames = [pd.read_parquet(file, columns=columns, dtype_backend="numpy_nullable") for file in _files(path)]
+    return DataFrame(pd.concat(frames, ignore_index=True))
 
 
 class LogisticRegression:
