@@ -1,9 +1,7 @@
 """The edge list, from files to a matrix. cuDF reads and encodes it where it is installed."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -17,6 +15,7 @@ from polargpu.io.cudf_edges import encode_with_cudf
 from polargpu.io.edges import Edges, RowCounts
 from polargpu.io.folders import require_follower_lists
 from polargpu.runtime.device import Backend
+from polargpu.runtime.memory import default_memory
 from polargpu.runtime.threads import in_background, thread_stream
 
 _PIECE_EDGES = 1 << 20
@@ -55,15 +54,6 @@ def read_follows(
     user_ids, member_ids = (pd.Index(ids.as_text(names), dtype="str") for names in (users, members))
     graph = Graph(matrix, user_ids, member_ids, edges.folder).without_isolates()
     return Follows(graph, counts, library="cudf" if on_gpu else "pyarrow")
-
-
-def default_memory() -> float:
-    """Half of the machine's, or of what its control group allows."""
-    sizes = [8e9]
-    with suppress(AttributeError, ValueError, OSError):
-        sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes) / 2
 
 
 def _read_with_arrow(source: tables.Source, edges: Edges) -> None:
