@@ -14,6 +14,7 @@ from polargpu import InputError, score_sentiment
 from polargpu.models import classifier
 from polargpu.models.bert import Bert
 from polargpu.models.sentiment import DEFAULT_MODEL, PORTION_TEXTS, class_stars
+from polargpu.models.snapshots import resolve
 from polargpu.runtime import device as backend
 from polargpu.text.tokens import tokenize
 
@@ -50,7 +51,7 @@ def test_labels_equal_transformers(tiny_bert, device, monkeypatch):
 
 
 def test_word_pieces_and_logits_equal_transformers(tiny_bert):
-    tokenizer, model = classifier.load(str(tiny_bert))
+    tokenizer, model = classifier.load(resolve(str(tiny_bert)))
     texts = [*some_texts(40), "", " two  spaces ", "tab\there,\nthe [SEP] form\x0cfeed"]
     ids, offsets = classifier.word_pieces(pa.array(texts), tokenizer, 96)
     expected = tokenizer(texts, truncation=True, max_length=96)["input_ids"]
@@ -115,7 +116,7 @@ def test_empty_texts_need_no_model():
 )
 def test_class_names_set_the_order(tmp_path, labels, stars):
     (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(labels))}))
-    assert class_stars(str(tmp_path)).tolist() == stars
+    assert class_stars(resolve(str(tmp_path))).tolist() == stars
 
 
 def test_incomplete_models_are_refused(tiny_bert, tmp_path):

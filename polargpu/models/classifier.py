@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from polargpu.core.ragged import offsets_of, row_positions
 from polargpu.errors import InputError, first_line
 from polargpu.models.bert import Bert, is_plain_bert
+from polargpu.models.snapshots import Snapshot
 
 Forward = Callable[[list[torch.Tensor]], torch.Tensor]
 
@@ -29,8 +30,8 @@ _WORDS_PER_CALL = 1000
 class Classifier:
     """A loaded model. Threads may share it: one tokenises while another's texts are on the device."""
 
-    def __init__(self, name: str, device: str) -> None:
-        self.tokenizer, model = load(name)
+    def __init__(self, snapshot: Snapshot, device: str) -> None:
+        self.tokenizer, model = load(snapshot)
         self.model = model.to(device).requires_grad_(False)
         self.budget = BATCH_TOKENS[device]
         self.longest = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514))
@@ -88,12 +89,23 @@ class Classifier:
         return torch.cat(outputs).cpu().numpy()[np.argsort(order)]
 
 
-def load(name: str) -> tuple[Any, Any]:
+def load(snapshot: Snapshot) -> tuple[Any, Any]:
+    """The tokenizer and the model. The hub is asked only if the snapshot's folder lacks something."""
+    try:
+        return _load(snapshot.name, str(snapshot.folder), local_files_only=True)
+    except InputError:
+        if snapshot.revision is None:
+            raise
+    # Only transformers knows which of a repository's files, and which format of its weights, it needs.
+    return _load(snapshot.name, snapshot.name, revision=snapshot.revision)
+
+
+def _load(name: str, source: str, **options: Any) -> tuple[Any, Any]:
     try:
         with _quiet_transformers():
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False, **options)
             model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True, **options
             )
     except Exception as error:  # the hub, the weights' format and the tokenizer each have their own types
         raise InputError(

@@ -1,21 +1,18 @@
 """Sentiment from 1 (very negative) to 5 (very positive)."""
 
-import json
 import re
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from polargpu.errors import InputError, first_line
+from polargpu.errors import InputError
+from polargpu.models.snapshots import Snapshot, model_fingerprint, resolve
 from polargpu.runtime.cluster import Cluster
 from polargpu.runtime.device import choose_for_torch
-from polargpu.runtime.fingerprints import file_digest, key_of
 from polargpu.runtime.threads import in_background, thread_stream
 
 DEFAULT_MODEL = "nlptown/bert-base-multilingual-uncased-sentiment"
@@ -34,11 +31,15 @@ class SentimentModel:
         self._loading: Future[Scorer] | None = None
 
     @cached_property
+    def snapshot(self) -> Snapshot:
+        return resolve(self.name)
+
+    @cached_property
     def fingerprint(self) -> str:
-        return model_fingerprint(self.name)
+        return model_fingerprint(self.snapshot)
 
     def load(self) -> "Future[Scorer]":
-        self._loading = self._loading or in_background(Scorer, self.name, self.device)
+        self._loading = self._loading or in_background(lambda: Scorer(self.snapshot, self.device))
         return self._loading
 
     def unload(self) -> None:
@@ -58,7 +59,7 @@ class SentimentModel:
     def score(self, portions: Iterable[pa.Array]) -> Iterator[tuple[int, np.ndarray]]:
         """The number of each portion of texts and their scores, as they finish."""
         if self.cluster:
-            model = self.name, self.fingerprint, self.cluster.device
+            model = self.name, self.snapshot.revision, self.fingerprint, self.cluster.device
             return self.cluster.each(_score_on_worker, ((*model, texts) for texts in portions))
         scorer = self.load().result()
         # On a GPU, the next portion is tokenised while this one is scored.
@@ -68,7 +69,7 @@ class SentimentModel:
 class Scorer:
     """The model, loaded on a device."""
 
-    def __init__(self, model: str, device: str) -> None:
+    def __init__(self, model: Snapshot, device: str) -> None:
         self._stars = class_stars(model)
         from polargpu.models.classifier import Classifier
 
@@ -78,48 +79,27 @@ class Scorer:
         return self._stars[self._logits(texts).argmax(axis=1)].astype(np.int8)
 
 
-def _score_on_worker(model: str, fingerprint: str, device: str, texts: pa.Array) -> np.ndarray:
+def _score_on_worker(model: str, revision: str | None, fingerprint: str, device: str, texts: pa.Array) -> np.ndarray:
     """A cluster's worker loads the model once, whatever its number of threads."""
     with _LOADING:
-        scorer = _worker_scorer(model, fingerprint, device)
+        scorer = _worker_scorer(model, revision, fingerprint, device)
     return scorer(texts)
 
 
 @lru_cache(maxsize=1)
-def _worker_scorer(model: str, fingerprint: str, device: str) -> Scorer:
-    if model_fingerprint(model) != fingerprint:
+def _worker_scorer(model: str, revision: str | None, fingerprint: str, device: str) -> Scorer:
+    snapshot = resolve(model, revision)
+    if model_fingerprint(snapshot) != fingerprint:
         raise InputError(f"A worker has another version of the sentiment model {model!r}. Give all the same.")
-    return Scorer(model, choose_for_torch(device)[0])
+    return Scorer(snapshot, choose_for_torch(device)[0])
 
 
-def model_fingerprint(model: str) -> str:
-    """Changes with the weights: a hub model's commit, or the content of a folder's files."""
-    if not Path(model).is_dir():
-        return key_of(model, _config(model)[0].parent.name)
-    return key_of([(path.name, file_digest(path)) for path in sorted(Path(model).iterdir()) if path.is_file()])
-
-
-def _config(model: str) -> tuple[Path, dict[str, Any]]:
-    try:
-        path = Path(model, "config.json")
-        if not Path(model).is_dir():
-            from huggingface_hub import hf_hub_download
-
-            path = Path(hf_hub_download(model, "config.json"))
-        return path, dict(json.loads(path.read_text("utf-8")))
-    except Exception as error:  # the hub's client has its own types, which change between versions
-        raise InputError(
-            f"The sentiment model {model!r} cannot be reached: {first_line(error)}. Set model in [sentiment] "
-            "to a hub name or a folder, supply a sentiment column in [users], or run with --sentiment none."
-        ) from None
-
-
-def class_stars(model: str) -> np.ndarray:
-    """The score that each of a model's classes stands for. Fetches only its small config file."""
-    labels = _config(model)[1].get("id2label", {0: "", 1: ""})
+def class_stars(model: Snapshot) -> np.ndarray:
+    """The score that each of a model's classes stands for."""
+    labels = model.config.get("id2label", {0: "", 1: ""})
     if len(labels) != 5:
         raise InputError(
-            f"The sentiment model {model!r} has {len(labels)} classes. Set model in [sentiment] to one with "
+            f"The sentiment model {model.name!r} has {len(labels)} classes. Set model in [sentiment] to one with "
             "five, from very negative to very positive."
         )
     names = [re.sub(r"[\s_]+", " ", labels[key].lower()) for key in sorted(labels, key=int)]

@@ -37,6 +37,7 @@ class SentimentFacts(Facts):
     scope: str
     device: str
     reason: str
+    revision: str | None = None  # the commit of the hub model that gave the scores
     from_cache: int = 0  # distinct texts that an earlier run had scored
     bios: int
     scored: int
@@ -69,7 +70,7 @@ def plan(job: Job) -> Plan:
     if scope == "auto":
         scope = "all" if model.device == "cuda" else "needed"
     if scope == "all" or any(issue.uses_sentiment for issue in job.settings(Issues).by_name.values()):
-        class_stars(model.name)
+        class_stars(model.snapshot)
     return Plan("model", scope, model)
 
 
@@ -103,7 +104,7 @@ def stars(job: Job) -> np.ndarray | None:
         with job.journal.stage("sentiment", model.device, "dask" if model.cluster else "torch") as stage:
             saved = _SavedScores(job, model, stage)
             scores[rows] = score_sentiment(found.bios.tokens.take(rows), model=model, saved=saved, report=stage.report)
-        facts["from_cache"] = saved.found
+        facts |= {"from_cache": saved.found, "revision": model.snapshot.revision}
     written = scores[found.bios.written]
     facts |= {"bios": len(written), "scored": int(np.isfinite(written).sum())}
     job.journal.facts.append(SentimentFacts(source=chosen.source, scope=chosen.scope, **facts))
