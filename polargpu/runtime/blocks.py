@@ -36,6 +36,10 @@ class Block:
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
+    def __sizeof__(self) -> int:
+        """Dask places and spills blocks by this."""
+        return sum(array.nbytes for array in (self.indptr, self.indices, self.weights) if array is not None)
+
     def unload(self) -> None:
         self.__dict__ = self.__getstate__()
 
