@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,13 +13,16 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import polargpu
 from polargpu import DeviceError
 from polargpu.io.formats import delimited
 from polargpu.numerics import correspondence
 from polargpu.runtime import blocks, scratch
+from polargpu.runtime.cluster import connect
 from polargpu.sections.space import fit
+from tests.conftest import need
 from tests.helpers import ROOT, append, assert_same_tables, cli, edit, random_follows, read_text_table
 
 # Slows each portion of sentiment, so that a test can strike while the run is under way.
@@ -29,14 +34,24 @@ sentiment.Scorer.__call__ = lambda *arguments: time.sleep(0.3) or score(*argumen
 """
 
 
+def configured(variables):
+    """A context in which Dask behaves as if it had been imported with these variables set."""
+    import dask.config
+    import distributed  # noqa: F401  (it adds the defaults)
+
+    keys = {name: name.removeprefix("DASK_").lower().replace("__", ".") for name in variables}
+    return dask.config.set({keys[name]: dask.config.interpret_value(value) for name, value in variables.items()})
+
+
 @contextmanager
-def cluster(folder, *preludes):
-    """Yields the address, the scheduler's process and the workers'."""
+def cluster(folder, *preludes, tls=None):
+    """Yields the address, the scheduler's process and the workers'. `tls` holds Dask's variables."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1"} | (tls or {})
     with ExitStack() as stack:
 
         def start(prelude, *arguments):
             command = [sys.executable, "-c", f"{prelude}\nfrom dask.__main__ import main; main()", *arguments]
-            options = {"cwd": ROOT, "stderr": subprocess.DEVNULL, "env": os.environ | {"OMP_NUM_THREADS": "1"}}
+            options = {"cwd": ROOT, "stderr": subprocess.DEVNULL, "env": environment}
             process = stack.enter_context(
                 subprocess.Popen([*command, "--host", "127.0.0.1", "--no-dashboard"], **options)
             )
@@ -44,15 +59,14 @@ def cluster(folder, *preludes):
             return process
 
         file = folder / "scheduler.json"
-        scheduler = start(
-            "", "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file
-        )
+        listening = ["--protocol", "tls" if tls else "tcp", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+        scheduler = start("", "scheduler", *listening, "--scheduler-file", file)
         workers = [
             start(prelude, "worker", "--scheduler-file", file, "--nthreads", "1", "--no-nanny") for prelude in preludes
         ]
         from distributed import Client
 
-        with Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
+        with configured(tls or {}), Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(len(workers), timeout=60)
         yield json.loads(file.read_text())["address"], scheduler, workers
 
@@ -126,6 +140,76 @@ def test_an_unreachable_scheduler(study, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(DeviceError, match="cannot be reached"):
             run(study, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_the_cluster_knows_the_size_of_a_block(tmp_path):
+    matrix = csr_array(2.0 * random_follows(0, 3000, 25))
+    size = matrix.indptr.nbytes + matrix.indices.nbytes + matrix.data.nbytes
+    with cluster(tmp_path, "") as (address, *_), connect(address, "cpu") as backend:
+        held = blocks.RowBlocks(matrix, backend)
+        held.times(np.ones(25))
+        client = backend.cluster._client
+        key = held._blocks[0].key
+        (on_worker,) = client.run(lambda dask_worker: dask_worker.state.tasks[key].nbytes).values()
+        assert client.nbytes(summary=False)[key] == on_worker == pytest.approx(size, rel=0.01)
+
+
+def documented_tls(home):
+    """Makes a key as docs/scaling.md says, and returns the variables that it sets."""
+    need(sys.platform != "win32" and shutil.which("openssl"), "a shell and openssl")
+    home.mkdir(exist_ok=True)
+    key, settings = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/scaling.md").read_text("utf-8"), re.DOTALL)[:2]
+    environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
+    output = subprocess.check_output(["sh", "-ec", key + settings + "env"], env=environment, text=True)
+    return dict(re.findall(r"^(DASK_\w+)=(.*)", output, re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def tls_cluster(tmp_path_factory):
+    home = tmp_path_factory.mktemp("tls")
+    variables = documented_tls(home)
+    with cluster(home, "", tls=variables) as (address, *_):
+        assert address.startswith("tls://127.0.0.1:")
+        yield address, variables
+
+
+def test_a_tls_cluster_serves_only_a_client_with_the_certificate(tls_cluster, study, clean):
+    address, variables = tls_cluster
+    command = ["run", study, "--out", study.parent / "out", "--scheduler", address, "--device", "cpu", "--quiet"]
+    refused = cli(*command)
+    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1), refused.stderr
+    assert "needs a certificate" in refused.stderr
+
+    served = cli(*command, "--no-report", env=os.environ | variables)
+    assert served.returncode == 0, served.stderr
+    results = polargpu.load(study.parent / "out")
+    assert "dask" in {stage["library"] for stage in results.record["stages"]}
+    assert_same_tables(results, polargpu.load(clean.folder), 1e-8)
+
+
+def test_mistakes_with_tls_are_named(tls_cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("polargpu.runtime.cluster.CONNECT_SECONDS", 1)
+    address, variables = tls_cluster
+    plain = address.replace("tls://", "tcp://")
+    other = documented_tls(tmp_path)
+    own = "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT"
+    for where, settings, message in [
+        (address, other, "same certificate"),
+        (address, variables | {own: other[own]}, "same certificate"),
+        (address, variables | {own: str(tmp_path / "absent.pem")}, "TLS settings do not load"),
+        (plain, variables, "require encryption"),
+        (plain, {}, "needs tls://"),
+    ]:
+        with configured(settings), pytest.raises(DeviceError, match=message), connect(where, "cpu"):
+            pass
+
+
+def test_no_documented_recipe_goes_without_tls():
+    recipes = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/scaling.md").read_text("utf-8"), re.DOTALL))
+    for line in re.findall(r".*\bdask (?:scheduler|worker|cuda) .*", recipes):
+        assert "--protocol tls" in line or "tls://" in line
+        assert "--dashboard-address 127.0.0.1:" in line
+    assert "tcp://" not in recipes
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -17,6 +17,7 @@ from polargpu.runtime.fingerprints import code_fingerprint
 CONNECT_SECONDS = 5
 SILENT_SECONDS = 15  # a scheduler that is connected but does not answer
 WORKERLESS_SECONDS = 120
+_TLS_SETTINGS = "DASK_DISTRIBUTED__COMM__TLS__CA_FILE and DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT (docs/scaling.md)"
 
 
 @contextmanager
@@ -36,12 +37,7 @@ def connect(scheduler: str | None, device: str) -> Iterator[Backend]:
     log.setLevel(logging.CRITICAL + 1)  # its tracebacks would bury our one message
     try:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            try:
-                client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise DeviceError(
-                    f"The scheduler at {scheduler} cannot be reached: {first_line(error)}. Check the address."
-                ) from None
+            client = _client(distributed, scheduler)
             try:
                 yield replace(choose("cpu" if device == "cpu" else "auto"), cluster=Cluster(client, scheduler, device))
             finally:
@@ -49,6 +45,27 @@ def connect(scheduler: str | None, device: str) -> Iterator[Backend]:
                     client.close(timeout=2)
     finally:
         log.setLevel(level)
+
+
+def _client(distributed: Any, scheduler: str) -> Any:
+    """Certificates come from Dask's own settings, as they do for the scheduler and the workers."""
+    try:
+        settings = distributed.Security().get_connection_args("client")
+    except (OSError, ValueError) as error:
+        raise DeviceError(f"Dask's TLS settings do not load: {first_line(error)}. Check {_TLS_SETTINGS}.") from None
+    scheme, _ = distributed.comm.parse_address(scheduler)
+    # Dask would refuse these two as well, but leave a half-made client that hangs and prints a traceback at exit.
+    if scheme == "tls" and not settings["ssl_context"]:
+        raise DeviceError(f"The scheduler at {scheduler} needs a certificate. Set {_TLS_SETTINGS}.")
+    if scheme == "tcp" and settings["require_encryption"]:
+        raise DeviceError(f"Dask's settings require encryption. Give an address with tls://, not {scheduler}.")
+    try:
+        return distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        also = "that all machines have the same certificate" if scheme == "tls" else "whether it needs tls://"
+        raise DeviceError(
+            f"The scheduler at {scheduler} cannot be reached: {first_line(error)}. Check the address, and {also}."
+        ) from None
 
 
 def release() -> str:
