@@ -111,7 +111,7 @@ def logistic_fit(work: Workload) -> Rows:
         y = np.random.default_rng(0).random(len(x)) < expit(x @ [2, 1, 0])
         weights = logistic.class_weights(y, True)
         theirs = logistic.cuml_solution(cuml, x, y, weights)
-        error = float(np.abs(theirs - logistic.fit(x, y, weights, choose("cpu"))).max())
+        error = float(np.abs(theirs - logistic.fit(x, y, weights, choose("cpu"))[0]).max())
         yield {"stage": "cuML's logistic regression", "error": error, "passed": error < 1e-4}
 
 

@@ -146,17 +146,20 @@ def doctor() -> None:
     """Show which GPU parts work, and what to install."""
     from polargpu.runtime import device as backend
     from polargpu.runtime.threads import cores
+    from polargpu.runtime.trust import self_check_problem
 
+    self_check = "needs a working CuPy" if backend.cupy_problem() else self_check_problem()
     parts = {
         "Kernel sources": backend.kernel_problem(),
         "CuPy (space, polarization, eccentricity)": backend.cupy_problem(),
+        "Self-check (each kernel and solver against the CPU)": self_check,
         "torch on CUDA (sentiment)": backend.torch_problem(),
         "cuDF (reading edges)": backend.rapids_problem("cudf"),
         "cuML (issue directions)": backend.rapids_problem("cuml"),
     }
     for part, problem in parts.items():
         print(f"{part}: {problem or 'ok'}")
-    chosen = f"the CPU ({cores()} cores)" if backend.cupy_problem() else f"cuda ({backend.gpu_name()})"
+    chosen = f"the CPU ({cores()} cores)" if self_check else f"cuda ({backend.gpu_name()}) for long stages"
     print(f"\n--device auto uses {chosen}, with sentiment on {backend.choose_for_torch('auto')[0]}.")
 
 

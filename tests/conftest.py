@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import polargpu
+from polargpu.analysis import self_check
 from polargpu.runtime import device as backend
+from polargpu.runtime import trust
 from polargpu.synthetic import generate
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -19,12 +21,12 @@ def need(condition, what):
 
 
 def forget_probes():
-    for probe in (backend.cupy_problem, backend.rapids_problem):
+    for probe in (backend.cupy_problem, backend.rapids_problem, backend._trusted):
         probe.cache_clear()
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def stand_in(monkeypatch, tmp_path_factory):
     """Makes device="cuda" run on the strict CuPy stand-in and the kernel emulator."""
     need(sys.platform == "linux" and shutil.which("g++"), "Linux with g++")
     need(backend.importlib.util.find_spec("cupy"), "CuPy, from the test extra")
@@ -32,7 +34,10 @@ def stand_in(monkeypatch):
 
     for name, module in {**strict_cupy.MODULES, "cudf": None, "cuml": None}.items():
         monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+    monkeypatch.setattr(trust, "run_self_check", self_check.first_difference)  # another process has no stand-in
     strict_cupy.launches.clear()
+    strict_cupy.allocators.clear()
     forget_probes()
     yield strict_cupy
     forget_probes()

@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 
 import polargpu
+from benchmarks.coverage import draw_seats
 from polargpu import InputError
+from polargpu.analysis import resampling
+from polargpu.synthetic.follows import draw_follows
 from tests.helpers import append, cli, edit, random_follows, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
@@ -128,3 +131,21 @@ def test_a_study_with_five_parties_and_a_survey(study, clean):
     edit(study, "dimensions = 1", "")
     with pytest.raises(InputError, match=r"survey\.csv.*needs 4 parties"):
         polargpu.check(study)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_resampling_groups_gives_the_errors_of_resampling_users(device, monkeypatch, weighted):
+    rng = np.random.default_rng(0)
+    places, followers = draw_follows(rng, 6000, draw_seats(rng, 30), 8)
+    matrix = followers.T.tocsr().astype(float)
+    matrix.data *= rng.integers(1, 4, matrix.nnz) if weighted else 1
+    space = polargpu.embed(matrix, regularization=0.1 if weighted else 0, model="ca", device="cpu")
+    noisy = places[space.users.index] @ [0.6, 0.8, 0] + rng.logistic(0, 0.4, len(space.users))
+    groups = {"issue": (noisy < -1, noisy > 1)}
+    exact = polargpu.bootstrap(matrix, space, groups=groups, draws=100, device="cpu")
+    monkeypatch.setattr(resampling, "_LEAST_GROUPED_USERS", 0)
+    monkeypatch.setattr(resampling, "refit", None)
+    quick = polargpu.bootstrap(matrix, space, groups=groups, draws=100, device=device)
+    assert (quick.members / exact.members).filter(like="se_").mean().tolist() == pytest.approx([1] * 3, abs=0.07)
+    assert (quick.polarization["se"] / exact.polarization["se"]).tolist() == pytest.approx([1] * 4, abs=0.3)
+    assert (quick.angles["se"] / exact.angles["se"]).tolist() == pytest.approx([1] * 3, abs=0.3)

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import subprocess
@@ -128,7 +129,10 @@ def test_cuda_never_falls_back_and_auto_says_why(command, study, monkeypatch):
     code, _, err = command("run", study, "--out", out, "--device", "cuda")
     assert (code, err) == (2, "polargpu: Device cuda is unusable: no driver. Or run with --device cpu.\n")
     assert not out.exists()
-    assert "Device: cpu (no driver)" in command("run", study, "--out", out, "--no-report")[2]
+    monkeypatch.setattr(backend, "_GPU_START_SECONDS", 0)
+    monkeypatch.setattr(backend, "_trusted", functools.cache(backend._trusted.__wrapped__))
+    assert command("run", study, "--out", out, "--no-report")[0] == 0
+    assert polargpu.load(out).record["device"] == {"requested": "auto", "chosen": "cpu", "reason": "no driver"}
 
 
 def test_cuda_needs_torch_on_the_gpu_when_the_model_runs(command, study, stand_in, monkeypatch):

@@ -240,6 +240,8 @@ def test_a_graph_past_the_gpus_memory_visits_it_in_blocks(stand_in, monkeypatch)
 
     monkeypatch.setattr(stand_in.SparseMatrix, "__init__", scarce)
     np.testing.assert_allclose(
-        polargpu.embed(table, device="cuda").users, polargpu.embed(table, device="cpu").users, atol=1e-7
+        polargpu.embed(table, solver="randomized", device="cuda").users,
+        polargpu.embed(table, device="cpu").users,
+        atol=1e-7,
     )
     assert sum(held) > 3 * table.sum()

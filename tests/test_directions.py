@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 
 from polargpu import (
-    ConvergenceError,
     InputError,
     align,
     find_direction,
@@ -20,7 +19,6 @@ from polargpu import (
     validate,
 )
 from polargpu.numerics import logistic
-from polargpu.runtime.device import choose
 from tests.helpers import degrees
 
 PLANTED = np.array([0.6, -0.8, 0.0])
@@ -58,7 +56,8 @@ def test_equals_scikit_learn_at_any_scale(scale, gap):
     assert degrees(find_direction(x, y).normal, model.coef_[0]) < 0.01
 
 
-def test_an_unconverged_cuml_fit_is_finished(rapids_stand_in):
+def test_an_unconverged_cuml_fit_is_finished(rapids_stand_in, monkeypatch):
+    monkeypatch.setattr(sys.modules["cuml"].LogisticRegression, "most_iterations", 2)
     x, y = groups(0)
     np.testing.assert_allclose(find_direction(x, y, device="cuda").normal, find_direction(x, y, device="cpu").normal)
 
@@ -161,17 +160,18 @@ def test_validation_by_group():
     assert table.loc[1, ["r", "adjusted_r2"]].tolist() == pytest.approx([0.5, -0.5])
 
 
-def test_cumls_answer_is_the_one_that_is_refined(rapids_stand_in, monkeypatch):
+def test_cumls_answer_stands_unless_it_stopped_early(rapids_stand_in, monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 3))
     y = x @ [1, 2, 0] + rng.normal(size=500) > 1
-    expected = find_direction(x, y, device="cpu").normal
-    # One Newton step is too few from any start but the optimum.
-    monkeypatch.setattr(logistic, "_MAX_NEWTON_STEPS", 1)
-    weights = logistic.class_weights(y, True)
-    assert degrees(logistic.fit(x, y, weights, choose("cuda"))[:-1], expected) < 1e-6
+    expected = find_direction(x, y, device="cpu")
+    theirs = logistic.cuml_solution(sys.modules["cuml"], x, y, logistic.class_weights(y, True))[:-1]
+    found = find_direction(x, y, device="cuda")
+    assert found.libraries == {"cuml"}
+    assert found.normal.tolist() == (theirs / np.linalg.norm(theirs)).tolist() != expected.normal.tolist()
+    assert degrees(found.normal, expected.normal) < 1e-4
+
     monkeypatch.setattr(sys.modules["cuml"].LogisticRegression, "most_iterations", 2)
-    with pytest.raises(ConvergenceError):
-        logistic.fit(x, y, weights, choose("cuda"))
-    monkeypatch.setattr(logistic, "_MAX_NEWTON_STEPS", 50)
-    assert degrees(find_direction(x, y, device="cuda").normal, expected) < 1e-6
+    found = find_direction(x, y, device="cuda")
+    assert found.libraries == {"numpy"}
+    assert degrees(found.normal, expected.normal) < 1e-6

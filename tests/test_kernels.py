@@ -7,11 +7,14 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.special import expit
 
-from polargpu.numerics import binning, density
+from polargpu.numerics import binning, density, gram, sweep
 from polargpu.numerics.binning import bin_labels, bin_users
 from polargpu.numerics.density import kernel_sums, merge_close
 from polargpu.runtime import device as backend
+from polargpu.runtime.blocks import Block
 from tests.conftest import need
 from tests.helpers import ROOT
 
@@ -98,6 +101,48 @@ def test_twin_binning(cuda, axes, monkeypatch):
         bin_labels(labels, on_gpu[0], kept, 10**axes, on_gpu[2], gpu), (counts, sums), strict=True
     ):
         np.testing.assert_allclose(actual, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_twin_gram(device, weighted, monkeypatch):
+    monkeypatch.setattr(gram, "_CPU_TILE", 1)
+    monkeypatch.setattr(gram, "_GPU_TILE", 1)
+    rng, chosen = np.random.default_rng(0), backend.choose(device)
+    table = (rng.random((1300, 40)) < rng.random((1300, 1)) ** 2) * (rng.random((1300, 40)) if weighted else 1.0)
+    matrix, weights = sparse.csr_array(table), rng.random(1300)
+    block = Block(matrix.indptr, matrix.indices, matrix.data if weighted else None, 40, device)
+    half = chosen.to_host(gram.half_gram(block, chosen.xp.asarray(weights)))
+    off_diagonal = ~np.eye(40, dtype=bool)
+    np.testing.assert_allclose((half + half.T)[off_diagonal], ((table.T * weights) @ table)[off_diagonal])
+    for width in (1, 4, 6):
+        x, y = rng.random((40, width)), rng.random((1300, width))
+        np.testing.assert_allclose(chosen.to_host(block.times(chosen.xp.asarray(x))), table @ x)
+        np.testing.assert_allclose(chosen.to_host(block.transpose_times(chosen.xp.asarray(y))), table.T @ y)
+
+
+@pytest.mark.parametrize(("size", "others", "spread"), [(4, 1, 1), (4, 700, 0.5), (4, 700, 2), (3, 67, 1)])
+def test_twin_sweep(device, size, others, spread):
+    rng, chosen = np.random.default_rng(others), backend.choose(device)
+    rows, other = rng.normal(0, spread, (9, size)), rng.normal(0, spread, (others, size))
+    design = np.column_stack([np.ones(others), other[:, 1:]])
+
+    def dense(rows):
+        log_odds = rows @ design.T + other[:, 0]
+        p = expit(log_odds)
+        return (
+            np.logaddexp(0, log_odds).sum(axis=1),
+            p @ design,
+            np.einsum("ij,ja,jb->iab", p * (1 - p), design, design),
+        )
+
+    for found, expected in zip(sweep.sums(*map(chosen.xp.asarray, (rows, other)), chosen), dense(rows), strict=True):
+        np.testing.assert_allclose(chosen.to_host(found), expected, rtol=1e-7, atol=1e-8)
+    followed = (rng.random((9, others)) < 0.2) @ design
+    arguments = map(chosen.xp.asarray, (rows / 4, other, followed, np.full(9, 0.7)))
+    best = chosen.to_host(sweep.fit_rows(*arguments, 0.04, 1e-10, chosen)[0])
+    level = best[:, :1] + (best[:, 1:] ** 2).sum(axis=1, keepdims=True) / 2
+    prior = 0.04 * level * np.column_stack([np.ones(9), best[:, 1:]]) + 0.7 * best * (np.arange(size) > 0)
+    np.testing.assert_allclose(dense(best)[1] - followed + prior, 0, atol=1e-6)
 
 
 def test_launch_refuses_wrong_arguments(cuda):

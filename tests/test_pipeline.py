@@ -81,16 +81,25 @@ def test_stages_called_one_by_one_give_the_runs_answer(study, clean):
 def test_cuda_gives_the_cpus_tables(cuda, study, clean):
     results = run(study, cuda)
     assert_same_tables(results, clean, 1e-7)
-    assert results.record["space"]["solver"] == "randomized"
+    assert results.record["space"]["solver"] == "gram"
     on_cuda = {stage["stage"] for stage in results.record["stages"] if stage["device"] == "cuda"}
     assert on_cuda >= {"space", "polarization", "eccentricity"}
 
 
 def test_rapids_is_used_and_each_kernel_runs_once(rapids_stand_in, stand_in, study, clean):
-    results = run(study, "auto")
+    results = run(study, "cuda")
     assert_same_tables(results, clean, 1e-7)
     assert {stage["library"] for stage in results.record["stages"]} >= {"cudf", "cuml", "cupy"}
-    assert sorted(stand_in.launches) == ["bin_labels", "bin_users", "deposit", "interpolate", "probe", "smooth"]
+    assert sorted(stand_in.launches) == [
+        "bin_labels",
+        "bin_users",
+        "deposit",
+        "fill_tile",
+        "interpolate",
+        "probe",
+        "smooth",
+    ]
+    assert set(stand_in.allocators) == {"the pool"}
 
 
 def test_the_graph_and_the_positions_go_to_the_device_once(stand_in, study, clean, monkeypatch):

@@ -7,7 +7,6 @@ from polargpu.analysis.embedding import rare_member_shares
 from polargpu.analysis.popularity import popularity_bias
 from polargpu.analysis.space import Space
 from polargpu.core.frames import looked_up
-from polargpu.core.ragged import changes
 
 
 def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
@@ -69,5 +68,5 @@ def _correlation(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def _tied_share(x: np.ndarray) -> float:
-    first = changes(np.sort(x))
+    first = np.diff(np.sort(x), prepend=-np.inf) > 1e-13  # equal edges may round differently
     return 1 - np.count_nonzero(first & np.append(first[1:], True)) / len(x)

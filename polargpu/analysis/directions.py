@@ -32,6 +32,7 @@ class Direction:
     auc_low: float
     cone_degrees: float
     kept: bool
+    libraries: frozenset[str] = frozenset()  # that found the fits: cuml, numpy or both
 
 
 def find_direction(
@@ -69,7 +70,8 @@ def find_direction(
     rng = np.random.default_rng(seed)
 
     fitted = _training_set(x, y, balance)
-    solution = logistic.fit(*fitted, backend)
+    solution, library = logistic.fit(*fitted, backend)
+    libraries = {library}
     length = np.linalg.norm(solution[:-1])
     if length < 1e-9:
         raise InputError("The two groups have the same mean position, so no direction separates them.")
@@ -78,7 +80,8 @@ def find_direction(
     held_out = np.empty(len(y))
     for fold in range(FOLDS):
         tested = folds == fold
-        partial = logistic.newton(solution, *_training_set(x[~tested], y[~tested], balance))
+        partial, library = logistic.fit(*_training_set(x[~tested], y[~tested], balance), backend, solution)
+        libraries.add(library)
         held_out[tested] = x[tested] @ partial[:-1] + partial[-1]
     auc, auc_low = logistic.auc_with_bound(held_out, y)
 
@@ -97,6 +100,7 @@ def find_direction(
         auc_low=auc_low,
         cone_degrees=logistic.cone_degrees(solution, *fitted, rng),
         kept=(auc_low if rule == "auc" else f1) >= BAR,
+        libraries=frozenset(libraries),
     )
 
 

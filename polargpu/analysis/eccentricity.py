@@ -16,6 +16,7 @@ from polargpu.numerics.significance import LEVEL, benjamini_hochberg, mean_p
 from polargpu.runtime.device import Backend, choose
 
 BINS = 50
+_SECONDS_PER_USER = 4e-8  # on one core
 LIMIT = 3.0
 _PAPER_USERS = 1_821_272
 PAPER_FLOOR = 1000
@@ -68,7 +69,7 @@ def eccentricity(
     """
     require_choice("method", method, ("standard", "paper"))
     labels = _as_rows(positions, labels)
-    backend = choose(device)
+    backend = choose(device).for_work(_SECONDS_PER_USER * len(positions))
     xp = backend.xp
     x = backend.resident(columns(positions, "positions"))[:, : min(axes, 3)]
     users, axes = x.shape

@@ -25,6 +25,7 @@ from polargpu.runtime.device import Backend, choose
 THIN_GRAPH_REGULARIZATION = 0.25
 CAPTURED = 0.5  # of an axis, made by extreme members with 1% of the mass
 _MAX_GRAM_SIDE = 20_000
+_MAX_GPU_GRAM_SIDE = 1500
 
 
 def embed(
@@ -125,6 +126,7 @@ def _correspondence(
     require_solver(solver, graph.matrix.shape)
     # Rows and columns play the same part in CA, and the solvers work on the short side.
     wide = len(graph.users) < len(graph.members)
+    backend = backend.for_work(ca_seconds(graph))
     blocks = RowBlocks(graph.matrix.T.tocsr(), backend) if wide else graph.row_blocks(backend)
     count = max(dimensions, spectrum, 3)
     solver = cheaper_solver(blocks, count) if solver == "auto" else solver
@@ -196,10 +198,21 @@ def _needs_likelihood(graph: Graph, space: Space) -> bool:
 
 def _with_likelihood(graph: Graph, space: Space, backend: Backend, *, with_errors: bool) -> Space:
     masses = space.masses["members"].to_numpy()
+    backend = backend.for_work(likelihood_seconds(graph))
     users, members, spatial = fit_spatial_model(
         graph, space.members, space.singular_values, masses, backend, with_errors=with_errors
     )
     return replace(space, users=users, members=members, spatial=spatial, start=space.start or space)
+
+
+def ca_seconds(graph: Graph) -> float:
+    """Roughly, on one core. With many members, each edge costs a trip to memory on each of a dozen passes."""
+    return graph.matrix.nnz * (1.2e-8 if min(graph.matrix.shape) < 1500 else 5e-8)
+
+
+def likelihood_seconds(graph: Graph) -> float:
+    """Roughly, on one core."""
+    return 2.5e-8 * len(graph.users) * len(graph.members)
 
 
 def require_dimensions(dimensions: int, rank: int, shape: tuple[int, int]) -> None:
@@ -220,9 +233,11 @@ def require_solver(solver: str, shape: tuple[int, int]) -> None:
 
 def cheaper_solver(matrix: RowBlocks, count: int) -> str:
     """The Gram matrix costs the sum of squared degrees; iterating costs a dozen passes or more over the edges."""
-    if (matrix.backend.cuda and not matrix.backend.cluster) or matrix.shape[1] > _MAX_GRAM_SIDE:
+    if matrix.shape[1] > _MAX_GRAM_SIDE:
         return "randomized"
-    iterating = 0.005 * count + 3e-9 * (count + 1) * (matrix.host.nnz + 20 * matrix.shape[0])
+    if matrix.backend.cuda and not matrix.backend.cluster:  # there the Gram matrix is a dense product
+        return "gram" if matrix.shape[1] <= _MAX_GPU_GRAM_SIDE else "randomized"
+    iterating = 0.005 * count + 1.6e-8 * -(-count // 4) * (matrix.host.nnz + 20 * matrix.shape[0])
     return (
         "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix)) < iterating else "randomized"
     )

@@ -13,6 +13,8 @@ from polargpu.errors import InputError
 from polargpu.numerics.der import der_index, normal_index
 from polargpu.runtime.device import Backend, choose
 
+_SECONDS_PER_VALUE = 1.2e-8  # on one core
+
 
 def der(x: Any, *, alpha: float = 0.5, device: str = "auto") -> float | np.ndarray:
     """The Duclos-Esteban-Ray index of a sample: a float, or an array with one per column of a table.
@@ -92,6 +94,8 @@ def polarization(
 def _measure(samples: np.ndarray, alpha: float, backend: Backend, **options: Any) -> np.ndarray:
     if not 0.25 <= alpha <= 1:
         raise InputError(f"alpha must be from 0.25 to 1, where the index's axioms hold, not {alpha}.")
+    points = options.get("points")
+    backend = backend.for_work(_SECONDS_PER_VALUE * (samples.size if points is None else len(samples) * len(points)))
     try:
         return der_index(samples, alpha, backend, **options)
     except FloatingPointError:

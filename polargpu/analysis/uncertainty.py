@@ -1,7 +1,7 @@
 """How much the results would differ with another sample of users."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from polargpu.analysis.alignment import align
 from polargpu.analysis.arguments import group_rows
+from polargpu.analysis.embedding import ca_seconds, likelihood_seconds
 from polargpu.analysis.resampling import GroupDraws, Resampler
 from polargpu.analysis.space import Space
 from polargpu.core.frames import typed_table
@@ -19,6 +20,7 @@ from polargpu.runtime.blocks import Block
 from polargpu.runtime.device import Array, Backend, choose
 
 MIN_DRAWS = 20
+_LEAST_GPU_DRAW = 0.5  # core-seconds; a shorter fit is mostly work for the host
 BORROWED_FOLLOWERS = 4  # of all members, added to each one's own for their variance
 
 
@@ -137,6 +139,9 @@ def bootstrap(
     resampler = Resampler(graph, space, sides, balances, alpha, backend)
     whole = resampler.measure(fitted, space.users.to_numpy(), np.arange(n))
     samples = []
+    if not resampler.by_groups:
+        fit = likelihood_seconds(graph) if space.spatial else ca_seconds(graph)
+        resampler = replace(resampler, backend=backend.for_work(draws * fit if fit > _LEAST_GPU_DRAW else 0))
     endless = GroupDraws(resampler, whole, rng) if resampler.by_groups else resampler.each_user(rng)
     for done, draw in enumerate(islice(endless, draws), 1):
         report(done, draws)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from polargpu.analysis.embedding import ca_seconds, likelihood_seconds
 from polargpu.commands.run import prepared
 from polargpu.report.summary import outline
 from polargpu.runtime.threads import cores
@@ -23,8 +24,6 @@ from polargpu.study.job import Job
 _WORDS_PER_CORE_SECOND = 450
 _WORDS_PER_GPU_SECOND = 300_000
 _BYTES_PER_SECOND = 50e6
-_PAIRS_PER_CORE_SECOND = 3e6
-_RESAMPLED_EDGES_PER_SECOND = 8e6
 _START_SECONDS = 6
 
 
@@ -93,11 +92,9 @@ def _keywords(job: Job) -> Iterator[str]:
 
 
 def _fitting_seconds(job: Job) -> float:
-    matrix = network(job).graph.matrix
-    fit = 0.0
-    if job.settings(SpaceSettings).model == "likelihood":
-        fit = matrix.shape[0] * matrix.shape[1] / _PAIRS_PER_CORE_SECOND / cores()
-    return fit + job.settings(UncertaintySettings).bootstrap * (fit + matrix.nnz / _RESAMPLED_EDGES_PER_SECOND)
+    graph = network(job).graph
+    fit = likelihood_seconds(graph) if job.settings(SpaceSettings).model == "likelihood" else ca_seconds(graph)
+    return (1 + job.settings(UncertaintySettings).bootstrap) * fit / cores()
 
 
 def _duration(seconds: float) -> str:

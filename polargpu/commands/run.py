@@ -1,6 +1,7 @@
 """`polargpu run`: a study from its files to its results."""
 
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import metadata
@@ -25,7 +26,7 @@ from polargpu.study.journal import Journal
 from polargpu.study.profiles import require_parties
 from polargpu.study.settings import Study
 
-_LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "torch", "transformers")
+_LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pyarrow", "scikit-learn", "torch", "transformers")
 Tables = dict[Table, pd.DataFrame | None]
 
 
@@ -113,14 +114,14 @@ def _analyse(job: Job) -> Tables:
 
 
 def _record(job: Job) -> Record:
-    backend = job.backend
+    backend = (job.backend.considered or [job.backend])[-1]
     record = job.journal.record()
     record["settings"] = job.study.model_dump(mode="json")
     record["versions"] |= {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
     record["device"] = {"requested": job.device, "chosen": backend.name, "reason": backend.reason}
     if backend.cuda:
-        on_gpu = {"cupy": backend.xp, "cudf": backend.rapids("cudf"), "cuml": backend.rapids("cuml")}
-        record["versions"] |= {name: module.__version__ for name, module in on_gpu.items() if module}
+        loaded = {name: sys.modules.get(name) for name in ("cupy", "cudf", "cuml")}
+        record["versions"] |= {name: module.__version__ for name, module in loaded.items() if module}
         record["device"]["gpu"] = gpu_name()
     if backend.cluster:
         record["cluster"] = {"workers": backend.cluster.devices, "threads": backend.cluster.threads}

@@ -37,7 +37,9 @@ class Graph:
         return replace(self, blocks=RowBlocks(self.matrix, backend))
 
     def row_blocks(self, backend: Backend) -> RowBlocks:
-        return RowBlocks(self.matrix, backend) if self.blocks is None else self.blocks
+        if self.blocks is not None and self.blocks.backend.name == backend.name:
+            return self.blocks
+        return RowBlocks(self.matrix, backend)
 
     def keep(self, *, users: np.ndarray | None = None, members: np.ndarray | None = None) -> "Graph":
         """The part selected by boolean masks."""

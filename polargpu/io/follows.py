@@ -19,6 +19,7 @@ from polargpu.runtime.memory import default_memory
 from polargpu.runtime.threads import in_background, thread_stream
 
 _PIECE_EDGES = 1 << 20
+_BYTES_PER_CORE_SECOND = 1e9  # thrice what Arrow reads, since importing cuDF takes seconds more
 _WEIGHTED_PIECE_EDGES = 1 << 25  # weights take their decimal mark from a whole piece
 
 
@@ -35,9 +36,10 @@ def read_follows(
     """The edges take about `memory` bytes at most, beside the ids. Beyond that they go to files in `scratch`."""
     memory = memory or default_memory()
     edges = Edges(memory, scratch)
-    cudf = backend.rapids("cudf")
+    size = sum(path.stat().st_size for path in source.paths)
+    cudf = backend.for_work(size / _BYTES_PER_CORE_SECOND).rapids("cudf")
     on_gpu = None
-    if cudf and sum(path.stat().st_size for path in source.paths) < memory / 8:
+    if cudf and size < memory / 8:
         with suppress(MemoryError, RuntimeError, ValueError, OverflowError):  # Arrow then reads it, or says why not
             on_gpu = encode_with_cudf(cudf, source)
     if on_gpu:

@@ -12,10 +12,7 @@ from polargpu.runtime.device import Backend
 
 _CONE_DRAWS = 20_000
 _MAX_NEWTON_STEPS = 50
-
-
-def library(backend: Backend) -> str:
-    return "cuml" if backend.rapids("cuml") else "numpy"
+_CUML_TOLERANCE = 1e-6
 
 
 def class_weights(y: np.ndarray, balanced: bool) -> np.ndarray:
@@ -33,11 +30,17 @@ def stratified_folds(classes: np.ndarray, count: int, rng: np.random.Generator) 
     return folds
 
 
-def fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend) -> np.ndarray:
-    """The coefficients, then the intercept."""
-    cuml = backend.rapids("cuml")
-    start = cuml_solution(cuml, x, y, weights) if cuml else np.zeros(x.shape[1] + 1)
-    return newton(start, x, y, weights)
+def fit(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, backend: Backend, start: np.ndarray | None = None
+) -> tuple[np.ndarray, str]:
+    """The coefficients, then the intercept; and the library that found them."""
+    if not (cuml := backend.rapids("cuml")):
+        return newton(np.zeros(x.shape[1] + 1) if start is None else start, x, y, weights), "numpy"
+    # cuML does not report convergence. Its answer stands unless the optimum lies elsewhere.
+    theirs = cuml_solution(cuml, x, y, weights)
+    optimum = newton(theirs, x, y, weights)
+    close = np.linalg.norm(theirs - optimum) <= _CUML_TOLERANCE * np.linalg.norm(optimum)
+    return (theirs, "cuml") if close else (optimum, "numpy")
 
 
 def cuml_solution(cuml: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -48,10 +51,7 @@ def cuml_solution(cuml: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) 
 
 
 def newton(start: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Newton steps until the gradient vanishes.
-
-    cuML does not report convergence, so this checks it, and brings it to the same digits as the CPU.
-    """
+    """Newton steps until the gradient vanishes."""
     design = _design(x)
     solution = start
     loss = _loss(solution, design, y, weights)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from polargpu.runtime.compiled import compiled
-from polargpu.runtime.device import Array, Backend, choose
+from polargpu.runtime.device import Array, Backend, choose_best
 from polargpu.runtime.scratch import row_spans
 from polargpu.runtime.threads import thread_stream
 
@@ -47,7 +47,7 @@ class Block:
 
     @cached_property
     def backend(self) -> Backend:
-        return choose(self.device)
+        return choose_best(self.device)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -91,7 +91,7 @@ class Block:
     def row_sums(self) -> Array:
         if self.weights is not None:
             return self.times(self.backend.xp.ones(self.columns))
-        return self.backend.xp.asarray(np.diff(self.indptr), dtype=np.float64)
+        return self.backend.xp.diff(self.entries[2] if self.backend.cuda else self.indptr).astype(np.float64)
 
     def times(self, x: Array) -> Array:
         """A x."""

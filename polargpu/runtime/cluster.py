@@ -39,7 +39,7 @@ def connect(scheduler: str | None, device: str) -> Iterator[Backend]:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             client = _client(distributed, scheduler)
             try:
-                yield replace(choose("cpu" if device == "cpu" else "auto"), cluster=Cluster(client, scheduler, device))
+                yield replace(choose("cpu"), cluster=Cluster(client, scheduler, device))
             finally:
                 with suppress(OSError):
                     client.close(timeout=2)
@@ -97,10 +97,10 @@ class Cluster:
             """Nested, so that it travels as code and runs where polargpu is another version, or absent."""
             try:
                 from polargpu.runtime.cluster import release
-                from polargpu.runtime.device import choose
+                from polargpu.runtime.device import choose_best
             except ImportError:
                 return "of another version, or none", ""
-            return release(), choose(device).name
+            return release(), choose_best(device).name
 
         answers = self._ask(probe)
         for worker, (theirs, _) in answers.items():

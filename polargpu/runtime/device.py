@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,7 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from polargpu.errors import DeviceError, first_line, require_choice
-from polargpu.runtime.threads import thread_map
+from polargpu.runtime.threads import cores, thread_map
+from polargpu.runtime.trust import self_check_problem
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, whichever the backend uses
 T = TypeVar("T")
@@ -21,6 +22,8 @@ R = TypeVar("R")
 DEVICES = ("auto", "cpu", "cuda")
 KERNEL_DIR = Path(__file__).parents[1] / "_cuda"
 BLOCK_THREADS = 256  # the kernels size their shared memory for this
+_GPU_START_SECONDS = 5.0  # assumed, as are these, until a GPU has been timed
+_STARTED_GPU_SECONDS = 0.25
 INSTALL_CUPY = "install the extra that matches your driver: pip install '.[cuda13]' or '.[cuda12]'"
 INSTALL_TORCH = "install a CUDA build of torch that matches your driver (pytorch.org/get-started)"
 _C_TYPES = {
@@ -40,7 +43,8 @@ class Backend:
     reason: str
     xp: Any
     cluster: Any = None  # where passes over blocks of users, and sentiment, run instead
-    _resident: dict[str, tuple[np.ndarray, Array]] = field(default_factory=dict, compare=False, repr=False)
+    considered: "list[Backend] | None" = field(default=None, compare=False, repr=False)  # with "auto": see for_work
+    _resident: dict[str, tuple[np.ndarray, Array]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def cuda(self) -> bool:
@@ -49,6 +53,17 @@ class Backend:
     @property
     def library(self) -> str:
         return "cupy" if self.cuda else "numpy"
+
+    def for_work(self, core_seconds: float) -> "Backend":
+        """The backend for a stage that would take one core this long. With "auto" it may be a GPU; else it is this.
+
+        Starting CuPy and compiling its kernels takes seconds, so a short stage never touches the GPU.
+        """
+        start = _STARTED_GPU_SECONDS if _trusted.cache_info().currsize else _GPU_START_SECONDS
+        if self.considered is None or self.cluster or core_seconds / cores() <= start:
+            return self
+        self.considered.append(_trusted())
+        return replace(self.considered[-1])  # a copy, so that what it holds on the device goes with the stage
 
     def to_host(self, array: Array) -> np.ndarray:
         return array.get() if self.cuda else array
@@ -175,6 +190,9 @@ def rapids_problem(name: str) -> str | None:
         return "needs a working CuPy"
     try:
         importlib.import_module(name)
+        import cupy
+
+        cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)  # or every temporary costs a cudaMalloc
     except Exception as error:
         return f"does not import ({first_line(error)}); reinstall with pip install '.[rapids]'"
     return None
@@ -205,12 +223,29 @@ def _usable(device: str, probe: Callable[[], str | None]) -> tuple[str, str]:
     return ("cpu", problem) if problem else ("cuda", "a GPU passed the test calculation")
 
 
+@cache
+def _trusted() -> Backend:
+    """The GPU if it gives the CPU's answers, and else the CPU."""
+    if problem := cupy_problem() or self_check_problem():
+        return Backend("cpu", problem, np)
+    return Backend("cuda", "a GPU gave the CPU's answers in the self-check", importlib.import_module("cupy"))
+
+
 def choose(device: "str | Backend") -> Backend:
-    """The backend for "auto", "cpu" or "cuda". Only "auto" falls back to the CPU."""
+    """The backend for "auto", "cpu" or "cuda". That for "auto" is the CPU, until `for_work` finds a long stage."""
     if isinstance(device, Backend):
         return device
+    if device == "auto":
+        installed = importlib.util.find_spec("cupy")
+        reason = "a GPU is tried only for stages that are long enough to gain" if installed else cupy_problem()
+        return Backend("cpu", str(reason), np, considered=[])
     name, reason = _usable(device, cupy_problem)
     return Backend(name, reason, importlib.import_module("cupy") if name == "cuda" else np)
+
+
+def choose_best(device: str) -> Backend:
+    """For a cluster's worker, whose blocks stay with it: "auto" is a trusted GPU at once."""
+    return choose(device).for_work(np.inf)
 
 
 def choose_for_torch(device: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from polargpu.results.store import Folder
 from polargpu.runtime.device import Backend
 from polargpu.runtime.fingerprints import code_fingerprint, key_of
 from polargpu.study.inputs import InputFiles
-from polargpu.study.journal import Journal
+from polargpu.study.journal import Journal, Stage
 from polargpu.study.settings import Settings, Study
 
 T = TypeVar("T")
@@ -39,12 +39,19 @@ class Job:
     def settings(self, kind: type[S]) -> S:
         return getattr(self.study, kind.key).under(self.study.method)
 
-    @property
-    def place(self) -> tuple[str, str]:
-        """The device and library that passes over blocks of users run on, for the journal."""
-        if cluster := self.backend.cluster:
-            return "+".join(sorted(set(cluster.devices))), "dask"
-        return self.backend.name, self.backend.library
+    @contextmanager
+    def stage(self, name: str, *, over_blocks: bool = False) -> Iterator[Stage]:
+        """A stage that uses the backend, noted with where it really ran. A cluster takes the passes `over_blocks`."""
+        backend = self.backend
+        earlier = len(backend.considered or ())
+        with self.journal.stage(name, backend.name, backend.library) as stage:
+            yield stage
+            if over_blocks and backend.cluster:
+                stage.device = "+".join(sorted(set(backend.cluster.devices)))
+                stage.library = "dask"
+            elif any(chosen.cuda for chosen in (backend.considered or [])[earlier:]):
+                stage.device = "cuda"
+                stage.library = "cupy"
 
     @contextmanager
     def blaming(self, table: str) -> Iterator[None]:

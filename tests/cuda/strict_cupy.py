@@ -19,6 +19,7 @@ import scipy.sparse
 from tests.cuda import emulator
 
 launches = []
+allocators = []
 _UFUNC_KEYWORDS = {"out", "dtype", "casting"}
 
 
@@ -169,7 +170,12 @@ def _errstate(**keywords):
 
 
 _runtime = Namespace(
-    real_cupy.cuda.runtime, None, getDevice=lambda: 0, getDeviceProperties=lambda device: {"name": b"stand-in"}
+    real_cupy.cuda.runtime,
+    None,
+    getDevice=lambda: 0,
+    driverGetVersion=lambda: 13000,
+    runtimeGetVersion=lambda: 13000,
+    getDeviceProperties=lambda device: {"name": b"stand-in"},
 )
 MODULES = {
     "cupy": Namespace(
@@ -181,9 +187,9 @@ MODULES = {
         asarray=_upload("asarray"),
         empty=checked(real_cupy.empty, _uninitialised),
         RawModule=RawModule,
-        get_default_memory_pool=lambda: types.SimpleNamespace(free_all_blocks=lambda: None),
+        get_default_memory_pool=lambda: types.SimpleNamespace(free_all_blocks=lambda: None, malloc="the pool"),
         linalg=Namespace(real_cupy.linalg, np.linalg),
-        cuda=Namespace(real_cupy.cuda, None, runtime=_runtime),
+        cuda=Namespace(real_cupy.cuda, None, runtime=_runtime, set_allocator=allocators.append),
     ),
     "cupyx": Namespace(real_cupyx, None, errstate=_errstate),
     "cupyx.scipy.sparse": Namespace(real_sparse, None, csr_matrix=SparseMatrix),

@@ -77,7 +77,7 @@ def analyse(job: Job) -> Written:
     axes = min(settings.axes or (2 if real == 2 else 3), users.shape[1])
     labels = _labels(job)
     floors = settings.model_dump(include={"min_bin_users", "min_label_users"})
-    with job.journal.stage("eccentricity", job.backend.name, job.backend.library):
+    with job.stage("eccentricity"):
         result = eccentricity(users, labels, axes=axes, device=job.backend, **floors)
     facts = {name: value for name, value in vars(result).items() if name != "table"}
     job.journal.facts.append(EccentricityFacts(**facts, axes=axes, judged=axes <= real))

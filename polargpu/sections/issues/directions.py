@@ -12,7 +12,6 @@ from polargpu.analysis.groups import Groups
 from polargpu.analysis.space import along
 from polargpu.core.frames import typed_table
 from polargpu.errors import InputError
-from polargpu.numerics import logistic
 from polargpu.results.store import Results
 from polargpu.runtime.threads import cores, one_blas_thread, thread_stream
 from polargpu.sections.issues.keywords import NO_BIOS, Issues, has_bios, mentions
@@ -46,7 +45,7 @@ class IssueFits:
 def issue_fits(job: Job) -> IssueFits:
     groups = _groups(job)
     axes = list(fitted(job).space.users)
-    library = logistic.library(job.backend)
+    with_cuml = bool(job.backend.rapids("cuml"))
     rows = []
     axis_rows = []
 
@@ -56,8 +55,8 @@ def issue_fits(job: Job) -> IssueFits:
         except InputError as error:
             return error
 
-    with job.journal.stage("directions", "cuda" if library == "cuml" else "cpu", library) as stage, one_blas_thread():
-        fits = thread_stream(attempt, groups, threads=1 if library == "cuml" else cores())
+    with job.journal.stage("directions") as stage, one_blas_thread():
+        fits = thread_stream(attempt, groups, threads=1 if with_cuml else cores())
         for done, (name, fit) in enumerate(zip(groups, fits, strict=True), 1):
             stage.report(done, len(groups))
             if isinstance(fit, InputError):
@@ -65,6 +64,10 @@ def issue_fits(job: Job) -> IssueFits:
             else:
                 rows.append(fit[0])
                 axis_rows += fit[1].reset_index().assign(issue=name).to_dict("records")
+        libraries = {library for row in rows for library in row["libraries"]}
+        if "cuml" in libraries:
+            stage.device = "cuda"
+            stage.library = "+".join(sorted(libraries))
     counts = dict.fromkeys(["n_negative", "n_positive", "n_both"], int)
     numbers = dict.fromkeys([*axes, "threshold", *SCORES, "cone_degrees"], float)
     table = typed_table(rows, issue=str, negative=str, positive=str, **counts, **numbers, balance=str, kept=bool)

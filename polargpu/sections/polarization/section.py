@@ -39,7 +39,7 @@ def analyse(job: Job) -> Written:
     space = fitted(job).space
     fits = issue_fits(job)
     alpha = job.settings(PolarizationSettings).alpha
-    with job.journal.stage("polarization", job.backend.name, job.backend.library):
+    with job.stage("polarization"):
         table = measure(space.users, directions=fits.normals, groups=fits.kept_sides, alpha=alpha, device=job.backend)
         if drawn := resampled(job):
             errors = table["der_bootstrap_se"] = drawn.polarization["se"]

@@ -61,7 +61,7 @@ def fitted(job: Job) -> Fitted:
     sides = _sides(job)
 
     def place() -> Space:
-        with job.journal.stage("space", *job.place), job.blaming("follows"):
+        with job.stage("space", over_blocks=True), job.blaming("follows"):
             return embed(graph, **settings.model_dump(), sides=sides, spectrum=_SPECTRUM, seed=seed, device=job.backend)
 
     def shuffle() -> pd.DataFrame:

@@ -68,7 +68,7 @@ def resampled(job: Job) -> Bootstrap | None:
     }
 
     def resample() -> Bootstrap:
-        with job.journal.stage("bootstrap", *job.place) as stage:
+        with job.stage("bootstrap", over_blocks=True) as stage:
             return bootstrap(network(job).graph, fitted(job).space, device=job.backend, report=stage.report, **options)
 
     try:
