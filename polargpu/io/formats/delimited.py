@@ -5,20 +5,28 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from polargpu.core.spellings import text_buffers
 from polargpu.errors import InputError
+from polargpu.io.formats.pieces import line_end, pieces, with_fallback
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, missing_column, opened
+from polargpu.runtime.threads import thread_stream
 
 _DELIMITERS = ",;\t| "
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
 _PART_BYTES = 1 << 22
+_LINES_IN_A_ROW = 200  # how far back a cut looks for the start of a quoted text
 _ID_HEADINGS = ("id", "ids", "user_id", "follower_id", "followers", "screen_name", "username", "handle", "did")
 
 
@@ -69,52 +77,102 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
 def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     if layout.empty:
         return
-    names = [str(index) for index in range(len(layout.header))]
-    ragged = []
-    quotes_checked = False
+    fast = _checked(wanted, layout, thread_stream(partial(_parse_piece, layout), _pieces(wanted, layout)))
+    yield from with_fallback(fast, _checked(wanted, layout, _on_one_thread(wanted, layout)))
 
-    def on_ragged(row: arrow_csv.InvalidRow) -> str:
+
+def _checked(wanted: Wanted, layout: Layout, parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    quotes_checked = False
+    for table in parts:
+        chunks = (chunk for column in table.columns for chunk in column.chunks)
+        if not quotes_checked and any(_may_hold_rows(chunk, layout) for chunk in chunks):
+            if not _is_well_quoted(wanted, layout):
+                _require_closed_quotes(wanted, layout)
+            quotes_checked = True
+        yield pa.table({role: table.column(index) for role, index in layout.columns.items()})
+
+
+def _options(layout: Layout, ragged: list[arrow_csv.InvalidRow], **reading: Any) -> tuple[Any, ...]:
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:  # takes the GIL, but whole rows never come here
         if not row.text.strip(f" \t{layout.delimiter}"):
             return "skip"
         ragged.append(row)
         return "error"
 
-    options = (
+    names = [str(index) for index in range(len(layout.header))]
+    return (
         # Without threads it knows the number of each row.
-        arrow_csv.ReadOptions(
-            use_threads=False,
-            block_size=_PART_BYTES,
-            skip_rows=layout.skipped_lines,
-            column_names=names,
-            encoding=wanted.encoding,
-        ),
+        arrow_csv.ReadOptions(use_threads=False, column_names=names, **reading),
         arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
+
+
+def _pieces(wanted: Wanted, layout: Layout) -> Iterator[bytearray]:
+    """Each ends in an added row of zeros. If the cut fell inside quotes, they swallow that row."""
+    zeros = (layout.delimiter or ",").join("0" * len(layout.header))
+    return pieces(wanted, layout, _PART_BYTES, _likely_row_end, f"{zeros}\n".encode())
+
+
+def _likely_row_end(text: bytearray) -> int:
+    """A late line break that follows an even number of quotes. Only a stray quote makes that a wrong guess."""
+    end = last = line_end(text)
+    quotes = np.count_nonzero(np.frombuffer(text, np.uint8)[:end] == ord('"'))
+    for _ in range(_LINES_IN_A_ROW):
+        if quotes % 2 == 0 or end <= 0:
+            break
+        end, later = line_end(text, end), end
+        quotes -= text.count(b'"', end, later)
+    return end if quotes % 2 == 0 and end > 0 else last
+
+
+def _parse_piece(layout: Layout, piece: bytearray) -> pa.Table:
+    table = arrow_csv.read_csv(pa.BufferReader(piece), *_options(layout, [], block_size=len(piece)))
+    if table.columns[-1][-1].as_py() != "0":
+        raise ValueError("the piece ends inside quotes")
+    return table[:-1]
+
+
+def _on_one_thread(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
+    ragged: list[arrow_csv.InvalidRow] = []
+    options = _options(layout, ragged, block_size=_PART_BYTES, skip_rows=layout.skipped_lines, encoding=wanted.encoding)
     try:
         with opened(layout.path) as stream, arrow_csv.open_csv(stream, *options) as reader:
-            for batch in reader:
-                if not quotes_checked and any(_may_hold_rows(column, layout) for column in batch.columns):
-                    _require_closed_quotes(wanted, layout)
-                    quotes_checked = True
-                yield pa.table({role: batch.column(index) for role, index in layout.columns.items()})
+            yield from map(pa.table, reader)
     except pa.ArrowInvalid:
         if not ragged:
             raise
         raise InputError(
             f"{layout.path}, row {ragged[0].number}: {ragged[0].actual_columns} fields where the header has "
-            f"{len(names)} ({ragged[0].text[:40]!r}). Mend the row; text that holds "
+            f"{len(layout.header)} ({ragged[0].text[:40]!r}). Mend the row; text that holds "
             f"{layout.delimiter!r} must be in double quotes."
         ) from None
 
 
 def _may_hold_rows(column: pa.Array, layout: Layout) -> bool:
     """Whether a cell has line breaks, and separators enough to be several rows."""
-    if b"\n" not in bytes(column.buffers()[2] or b""):
+    offsets, characters = text_buffers(column)
+    places = offsets[0] + np.flatnonzero(characters[offsets[0] : offsets[-1]] == ord("\n"))
+    if not len(places):
         return False
+    column = column.take(np.unique(offsets.searchsorted(places, "right") - 1))
     breaks = pc.count_substring(pc.utf8_rtrim(column, "\r\n"), "\n").to_numpy()
     marks = pc.count_substring(column, layout.delimiter).to_numpy()
     return bool(((breaks > 0) & (marks >= len(layout.header) - 1)).any())
+
+
+def _is_well_quoted(wanted: Wanted, layout: Layout) -> bool:
+    """Whether the strict parser is sure to pass the file. It holds the GIL, and real bios would call for it."""
+    ends = rf"{layout.delimiter}\r\n"
+    cells = rf'^(?:(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?[{ends}])*$'
+
+    def passes(piece: bytearray) -> bool:
+        longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in _parse_piece(layout, piece).columns)
+        return longest < csv.field_size_limit() and pc.match_substring_regex(pa.scalar(piece), cells).as_py()
+
+    with suppress(Exception):  # the strict parser then decides
+        return all(thread_stream(passes, _pieces(wanted, layout)))
+    return False
 
 
 def _require_closed_quotes(wanted: Wanted, layout: Layout) -> None:
