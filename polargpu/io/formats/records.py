@@ -2,24 +2,39 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.json as arrow_json
 
 from polargpu.errors import InputError
+from polargpu.io.formats.pieces import pieces, with_fallback
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, missing_column, opened
+from polargpu.runtime.threads import thread_stream
 
 _INSPECTED = 5000  # records whose keys make the header
 _PART = 20_000
+_PART_BYTES = 1 << 22
 _PAGE_KEYS = ("data", "statuses", "users", "profiles", "followers", "follows", "ids")
+_NOTICE_KEYS = {"meta", "errors", "__twarc", "limit", "delete"}
+_SPECIAL_KEYS = {*_NOTICE_KEYS, "includes", "id_str", "text", "full_text"}  # which `_records` acts on
+_HEX = "[0-9a-fA-F]"
+_ESCAPE = rf'["\\/bfnrt]|u[0-9a-cefA-CEF]{_HEX}{{3}}|u[dD](?:[0-7]|[89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}'
+_CHARACTER = r'[^"\\\x00-\x1f]'
+_BARE = r"0|-?[1-9]\d*|-?(?:0|[1-9]\d*)(?:\.\d+|(?:\.\d+)?[eE][+-]?\d+)|true|false|null"
+_SCALAR = rf'"(?:{_CHARACTER}|\\(?:{_ESCAPE}))*"|{_BARE}'  # all of JSON's but -0 and half an emoji
 _decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # so that no id loses a digit
 
 
 def inspect(wanted: Wanted, path: Path) -> Layout:
-    records = list(islice(_records(wanted, path), _INSPECTED))
+    records = list(islice(_records(_documents(wanted, path)), _INSPECTED))
     header = list(dict.fromkeys(key for record in records for key in _flat(record)))
     if {"did", "handle"} <= set(header) and "description" not in header:  # Bluesky omits an empty one
         header.append("description")
@@ -36,7 +51,99 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
 
 
 def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
-    records = _records(wanted, layout.path)
+    return with_fallback(_by_pieces(wanted, layout), _tables(layout, _documents(wanted, layout.path)))
+
+
+def _by_pieces(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
+    """Arrow reads flat records on every core. Python reads the other pieces, here, since it holds the GIL."""
+    parsed = thread_stream(lambda piece: (piece, _with_arrow(layout, piece)), pieces(wanted, layout, _PART_BYTES))
+    for piece, table in parsed:
+        if table is None:
+            yield from _tables(layout, map(_decode, filter(str.strip, io.StringIO(piece.decode(), newline=None))))
+        else:
+            yield table
+
+
+def _with_arrow(layout: Layout, piece: bytearray) -> pa.Table | None:
+    """None unless Arrow is sure to agree with Python. Left alone it allows more, such as two records on a line."""
+    names = set(layout.names.values())
+    flat = _flat_lines(layout.header)
+    with suppress(ValueError):
+        text = pa.scalar(piece).cast(pa.string())
+        first = re.search(rb"\S[^\r\n]*", piece)
+        if first and _matches(f"{first[0].decode()}\n", flat):
+            columns = _split(text, first[0].decode(), names)
+            if not columns and _matches(text, flat):
+                columns = _parse(text, json.loads(first[0]), names)
+            if columns:
+                return pa.table({role: columns[name].cast(pa.large_string()) for role, name in layout.names.items()})
+    return None
+
+
+def _matches(text: str | pa.Scalar, pattern: str) -> bool:
+    return pc.match_substring_regex(text, pattern).as_py()
+
+
+def _flat_lines(header: list[str]) -> str:
+    """A pattern for lines that are blank or hold one record, with no nesting and no key that needs Python."""
+    pair = rf'[ \t]*"(?:{_any_of(set(header) - _SPECIAL_KEYS)})"[ \t]*:[ \t]*(?:{_SCALAR})[ \t]*'
+    return rf"^(?:[ \t]*(?:\{{{pair}(?:,{pair})*\}}[ \t]*)?[\r\n])*$"
+
+
+def _any_of(keys: set[str]) -> str:
+    return "|".join(re.escape(key) for key in keys if re.fullmatch(r"\w[\w .-]*", key))
+
+
+def _split(text: pa.Scalar, line: str, names: set[str]) -> dict[str, pa.ChunkedArray] | None:
+    """Lines that differ from `line` only in their values, and have no escapes, are a table with " between its cells.
+
+    Arrow parses that four times as fast as JSON.
+    """
+    cells = line.split('"')
+    keys = {index: cells[index] for index in range(1, len(cells) - 1, 2) if cells[index + 1].lstrip().startswith(":")}
+    if "\\" in line or not names <= set(keys.values()):
+        return None
+    patterns = [f"{_CHARACTER}*"] * len(cells)
+    patterns[::2] = [f"(?:{_BARE})".join(map(re.escape, re.split(r"[\w.+-]+", cell))) for cell in cells[::2]]
+    for index, key in keys.items():
+        patterns[index] = re.escape(key)
+    if not _matches(text, r"^(?:(?:{})?[\r\n])*$".format('"'.join(patterns))):
+        return None
+    places = {key: index + (2 if cells[index + 1].strip() == ":" else 1) for index, key in keys.items()}
+    types = {f"f{places[name]}": pa.string() for name in names}
+    table = arrow_csv.read_csv(
+        pa.BufferReader(text.as_buffer()),
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(text.as_buffer()), autogenerate_column_names=True),
+        arrow_csv.ParseOptions(delimiter='"', quote_char=False),
+        arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
+    )
+    columns = {name: table[f"f{places[name]}"] for name in names}
+    for name in names:
+        if places[name] % 2 == 0:  # outside the quotes
+            bare = pc.ascii_trim(columns[name], " \t:,}")
+            columns[name] = pc.if_else(pc.equal(bare, "null"), None, bare)
+    return columns
+
+
+def _parse(text: pa.Scalar, first: dict[str, Any], names: set[str]) -> dict[str, pa.ChunkedArray]:
+    def parse(lines: pa.Buffer, types: dict[str, pa.DataType]) -> dict[str, pa.ChunkedArray]:
+        table = arrow_json.read_json(
+            pa.BufferReader(lines),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(lines)),
+            arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"),
+        )
+        return {name: table[name] for name in names}
+
+    types = {name: pa.int64() if isinstance(first.get(name), int) else pa.string() for name in names}
+    try:
+        return parse(text.as_buffer(), types)
+    except pa.ArrowInvalid:  # floats, long integers or a mix. Arrow keeps a number's spelling only in quotes
+        bare = rf'([{{,]\s*"(?:{_any_of(names)})"\s*:\s*)([-\dtf][^\s,}}]*)'
+        return parse(pc.replace_substring_regex(text, bare, r'\1"\2"').as_buffer(), dict.fromkeys(names, pa.string()))
+
+
+def _tables(layout: Layout, documents: Iterator[Any]) -> Iterator[pa.Table]:
+    records = _records(documents)
     while part := list(islice(records, _PART)):
         columns = {role: [_value(record, name) for record in part] for role, name in layout.names.items()}
         yield pa.table({role: pa.array(values, pa.large_string()) for role, values in columns.items()})
@@ -62,14 +169,14 @@ def _documents(wanted: Wanted, path: Path) -> Iterator[Any]:
                 raise InputError(f"{path}, line {place}: not JSON ({error.msg}). Mend or remove that line.") from None
 
 
-def _records(wanted: Wanted, path: Path) -> Iterator[dict[str, Any]]:
-    for document in _documents(wanted, path):
+def _records(documents: Iterator[Any]) -> Iterator[dict[str, Any]]:
+    for document in documents:
         for item in document if isinstance(document, list) else [document]:
             records = [item]
             included = {}
             if isinstance(item, dict) and not {"id", "did"} & item.keys():
                 page = next((item[key] for key in _PAGE_KEYS if isinstance(item.get(key), list | dict)), None)
-                notice = item.keys() <= {"meta", "errors", "__twarc", "limit", "delete"}
+                notice = item.keys() <= _NOTICE_KEYS
                 records = [] if notice else records if page is None else page if isinstance(page, list) else [page]
                 included = {
                     kind: {part.get("id"): part for part in parts} for kind, parts in item.get("includes", {}).items()
