@@ -1,11 +1,16 @@
 """Whatever Hypothesis writes, the readers of headers, ids, numbers and dates read it back or refuse it plainly."""
 
 import csv
+import gzip
 import io
+import json
+import lzma
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,6 +24,7 @@ from polargpu import InputError
 from polargpu.core import ids
 from polargpu.io import tables
 from polargpu.io.follows import read_follows
+from polargpu.io.formats import delimited, records
 from polargpu.io.numbers import numbers
 from polargpu.io.times import seconds
 from polargpu.runtime.device import choose
@@ -152,3 +158,146 @@ def test_any_text_is_a_plausible_time_or_none(texts):
     with suppress(InputError):
         read = seconds(pa.chunked_array([texts]), None, str)
         assert (np.isnan(read) | ((read > 0) & (read < 8e9))).all()
+
+
+def outcome(read):
+    try:
+        return read()
+    except InputError as error:
+        return str(error)
+
+
+def rows_of(parts):
+    return [tuple(row.values()) for part in parts for row in part.to_pylist()]
+
+
+def members(file, encoding="utf-8"):
+    return tables.Source("members", (file,), {"id": "id", "name": "name"}, encoding=encoding)
+
+
+def read_rows(source):
+    return rows_of(pa.table(part.columns) for part in tables.stream(source))
+
+
+def refuse(*_):
+    raise ValueError("this path is closed")
+    yield
+
+
+free_cells = st.text('0a é\ufeff,;"\n\r', max_size=5)
+endings = st.sampled_from(["\n", "\r\n", "\r"])
+
+
+@quick
+@given(
+    rows=st.lists(st.tuples(free_cells, free_cells), min_size=8, max_size=40),
+    delimiter=st.sampled_from(",;\t|"),
+    above=st.sampled_from(["", "\ufeff", 'A 5" disk\r\n\r\n']),
+    ending=endings,
+    encoding=st.sampled_from(["utf-8", "utf-16", "gb18030"]),
+    packing=st.sampled_from([("", bytes), (".gz", gzip.compress), (".xz", partial(lzma.compress, preset=0))]),
+    size=st.integers(64, 120),
+)
+def test_a_sound_csv_is_read_in_pieces_alone(file, rows, delimiter, above, ending, encoding, packing, size):
+    def written(cell):
+        return '"{}"'.format(cell.replace('"', '""')) if set(cell) & set(',;"\n\r') else cell
+
+    lines = [delimiter.join(map(written, row)) for row in [("id", "name"), *rows]]
+    file = file.with_suffix(f".csv{packing[0]}")
+    file.write_bytes(packing[1]((above + ending.join(lines)).encode(encoding)))
+    with patch.multiple(delimited, _PART_BYTES=size, _on_one_thread=refuse, _require_closed_quotes=None):
+        assert read_rows(members(file, encoding)) == rows
+
+
+@pytest.mark.filterwarnings(
+    "ignore::pytest.PytestUnraisableExceptionWarning"
+)  # Arrow's, for a bad byte in a ragged row
+@quick
+@given(
+    lines=st.lists(
+        st.sampled_from(
+            [*[b"1,a", b'2,"b,\nc"', b'3,"d\n"'] * 6, b"", b" ", b",,", b'4,5"', b'"e"f,g', b'5,"h', b"6", b"7,\xff"]
+        ),
+        min_size=10,
+        max_size=60,
+    ),
+    size=st.integers(24, 64),
+)
+def test_a_damaged_csv_gives_the_rows_or_the_error_of_one_thread(file, lines, size):
+    text = b"\n".join([b"id,name", *lines])
+    file.write_bytes(text.replace(b"\xff", b"?"))
+    source = members(file)
+    assert source.layouts
+    file.write_bytes(text)  # now that the header is found, so that the bad byte reaches the reader
+    with patch.object(delimited, "_PART_BYTES", size):
+        found = outcome(partial(read_rows, source))
+        with patch.object(delimited, "pieces", refuse):
+            assert found == outcome(partial(read_rows, source))
+    if not isinstance(found, str):
+        rows = csv.reader(io.StringIO(text.decode(), newline=""))
+        assert found == [tuple(row) for row in rows if len(row) == 2][1:]
+
+
+BARE = ["0", "-7", str(2**70), "1.50", "1E+3", "false", "null"]
+json_values = st.one_of(
+    st.integers(-2, 9).map(str),
+    st.integers(2**63 - 2, 2**65).map(str),
+    st.sampled_from(["null", "true", "1.0", "1e3", "-0.50", '"007"', '"2020-01-01"', r'"\/\u0000"']),
+    st.builds(json.dumps, st.text('7 é😀"\\{},:\n', max_size=4), ensure_ascii=st.booleans()),
+    st.just(json.dumps(',"id":1')),
+)
+flat_lines = st.builds(
+    lambda pairs, gap: "{" + f",{gap}".join(f'"{key}":{gap}{value}' for key, value in pairs.items()) + "}",
+    st.dictionaries(st.sampled_from(["id", "name", "other"]), json_values, min_size=1),
+    st.sampled_from(["", " ", "\t"]),
+)
+FIRST_LINE = '{"id": 1, "name": "a", "other": 2}'
+ODD_LINES = [
+    *("{}", "7", "null", "\x0c", '[{"id": 1}, 2]', '{"data": [{"id": 1}, {"id": 2}]}', '{"limit": 5}'),
+    *('{"id": 1, "id_str": "2"}', '{"id": 1, "id": 2}', r'{"\u0069d": 1}', '{"id": -0}', '{"id": NaN}'),
+    *('{"id": [1]}', '{"id": {"a": 1}}', r'{"id": "a\ud83d"}', r'{"id": "\ude00"}', '{"id": 1, "other": 1e999}'),
+    *('{"id": 1}{"id": 2}', '{"id":\n1}', '{"id": 01}', '{"id": 1,}', '{"id": "\t"}', '{"other": Inf}', '{"id": 1'),
+    *('\ufeff{"id": 1}', FIRST_LINE.replace("1", "01"), FIRST_LINE.replace('"a"', '"\t"'), FIRST_LINE + FIRST_LINE),
+]
+
+
+@quick
+@given(
+    st.lists(flat_lines | st.just(" "), max_size=20), endings, st.sampled_from(["", "\ufeff"]), st.integers(200, 300)
+)
+def test_flat_json_lines_are_read_by_arrow_alone(file, lines, ending, mark, size):
+    lines = [FIRST_LINE, *lines]
+    file = file.with_suffix(".jsonl")
+    file.write_bytes((mark + ending.join(lines)).encode())
+    parsed = [json.loads(line, parse_int=str, parse_float=str) for line in lines if line.strip()]
+    expected = [tuple("true" if row.get(key) is True else row.get(key) for key in ("id", "name")) for row in parsed]
+    with patch.multiple(records, _PART_BYTES=size, _tables=refuse):
+        assert read_rows(members(file)) == expected
+
+
+@quick
+@given(
+    rows=st.lists(
+        st.tuples(st.text("07 é{}:,", max_size=4) | st.just("null"), st.sampled_from(BARE)), min_size=1, max_size=30
+    ),
+    form=st.sampled_from(['{"id":"%s","name":%s}', '{ "other" : "id", "id" :\t"%s" , "name": %s , "n": 1 } ']),
+    ending=endings,
+    size=st.integers(100, 200),
+)
+def test_json_lines_of_one_form_are_split_at_their_quotes(file, rows, form, ending, size):
+    file = file.with_suffix(".jsonl")
+    file.write_bytes(ending.join(form % row for row in rows).encode())
+    with patch.multiple(records, _PART_BYTES=size, _tables=refuse, _parse=None):
+        assert read_rows(members(file)) == [(text, None if bare == "null" else bare) for text, bare in rows]
+
+
+@pytest.mark.parametrize("odd", ODD_LINES)
+@settings(quick, max_examples=5)
+@given(st.lists(flat_lines, max_size=8), st.lists(flat_lines, max_size=4), st.integers(100, 200))
+def test_odd_json_lines_give_the_rows_or_the_error_of_python(file, odd, before, after, size):
+    file = file.with_suffix(".jsonl")
+    file.write_bytes("\n".join([FIRST_LINE, *before, odd, *after, ""]).encode())
+    with patch.multiple(records, _PART_BYTES=size, _INSPECTED=1):
+        found = outcome(partial(read_rows, members(file)))
+        with patch.object(records, "pieces", refuse):
+            assert found == outcome(partial(read_rows, members(file)))
