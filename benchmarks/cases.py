@@ -62,6 +62,14 @@ def reading(title: str, numbers: bool) -> Case:
     return Case(title, ours, recipes, files=("follows.csv" if numbers else "handles.csv",))
 
 
+def from_json_lines(work: Workload) -> Callable[[], Any]:
+    from polargpu.io.follows import read_follows
+    from polargpu.io.tables import Source
+
+    source = Source("follows", (work.json_lines,), {"source": "follower", "target": "target"})
+    return lambda: np.bincount(read_follows(source, False, choose("cpu")).graph.degrees)
+
+
 def ca(title: str, dimensions: int, **options: Any) -> Case:
     def ours(work: Workload) -> Callable[[], Any]:
         matrix, embed = work.matrix, polargpu.embed
@@ -179,6 +187,12 @@ CASES = {
     "control": Case("Control: filling 200 new bytes a user", lambda work: partial(np.ones, 25 * work.users), {}, None),
     "read": reading("Edge CSV to a matrix", numbers=True),
     "handles": reading("The same with text for ids", numbers=False),
+    "jsonl": Case(
+        "Edges in JSON Lines to a matrix",
+        from_json_lines,
+        {"our own reading of the CSV": reading("", numbers=True).ours},
+        files=("follows.jsonl",),
+    ),
     "ca3": ca("CA, 3 dimensions", 3),
     "ca10": ca("CA, 10 dimensions", 10),
     "prince": ca(

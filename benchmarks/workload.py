@@ -60,6 +60,18 @@ class Workload:
         return path
 
     @cached_property
+    def json_lines(self) -> Path:
+        """The edge list with one JSON record a line."""
+        path = self.study.with_name("follows.jsonl")
+        if not path.exists():
+            draft = path.with_stem("draft")
+            with draft.open("w", encoding="utf-8") as file:
+                for part in pd.read_csv(self.study.with_name("follows.csv"), dtype="str", chunksize=1 << 20):
+                    part.to_json(file, orient="records", lines=True)
+            draft.rename(path)
+        return path
+
+    @cached_property
     def matrix(self) -> sparse.csr_array:
         path = self.study.with_name("matrix.npz")
         if not path.exists():
