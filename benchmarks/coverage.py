@@ -27,11 +27,13 @@ def draw_seats(rng: np.random.Generator, members: int) -> np.ndarray:
     return rng.uniform(-1, 1, (members, 3)) * (0.45, 1.65, 1.3) + np.outer(sides, (1.15, 0, 0))
 
 
-def coverage(studies: int = 100, users: int = 5000, draws: int = 100, members: int = 60) -> dict[str, float]:
+def coverage(
+    studies: int = 100, users: int = 5000, draws: int = 100, members: int = 60, population: int = 500_000
+) -> dict[str, float]:
     """Each study samples one population. The truth is the population's value, turned onto the study's axes."""
     rng = np.random.default_rng(0)
     seats = draw_seats(rng, members)
-    places, followers = draw_follows(rng, 100 * users, seats, MEAN_FOLLOWS)
+    places, followers = draw_follows(rng, population, seats, MEAN_FOLLOWS)
     matrix, size = followers.T.tocsr(), len(places)
     sides = {
         name: np.where(rng.random(size) < expit(3 * places @ direction), 1, -1) * (rng.random(size) < 0.3)
@@ -112,6 +114,8 @@ def change_coverage(study: Data, splits: int, folder: Path) -> dict[str, float]:
 
 def main() -> None:
     shares = coverage() | likelihood_coverage(5000, 100, 20) | likelihood_coverage(50_000, 200, 5)
+    grouped = coverage(studies=30, users=100_000, population=2_000_000)
+    shares |= {f"100,000 users, resampled in groups: {name}": share for name, share in grouped.items()}
     for name in ("congress-2022", "france-2019"):
         if (study := DATA / REAL[name]).exists():
             with tempfile.TemporaryDirectory() as scratch:

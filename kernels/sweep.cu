@@ -70,6 +70,8 @@ extern "C" __global__ void newton(double* __restrict__ rows, long long count, co
             for (int b = a + 1; b < SIZE; ++b) hessian[a][b] = hessian[b][a];
             for (int b = 0; b < SIZE; ++b) hessians[(i * SIZE + a) * SIZE + b] = hessian[a][b];
         }
+        // The prior's own curvature, as far as it is safe, makes the steps converge quadratically.
+        for (int a = 1; a < SIZE; ++a) hessian[a][a] += fmax(level_precision * level, -precisions[i] / 2.0);
 
         // Gauss-Jordan elimination turns the gradient into the step. The Hessian is positive definite.
         for (int a = 0; a < SIZE; ++a) {

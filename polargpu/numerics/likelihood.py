@@ -22,10 +22,9 @@ MAX_PASSES = 1000
 _FIRST_USERS = 3000  # a larger graph is fitted first on every eighth user
 _MEMORY = 60  # of L-BFGS
 _TOLERANCE = 1e-4  # nats still to gain, per member
-_RELATIVE_TOLERANCE = 3e-8  # of the objective; it counts from some 100,000 users up
-# A row takes Newton steps until one is this short, and then lies some thirty times nearer the best.
-_ROUGH_STEP = 0.05
-_FINE_STEP = 1e-6
+# A row takes Newton steps until one is this short, and then lies about its square from the best.
+_ROUGH_STEP = 0.02  # at 0.05 the noise misleads L-BFGS, which then needs twice the passes
+_FINE_STEP = 1e-4
 _START_SHRINKING = 0.1
 
 
@@ -172,7 +171,7 @@ def _search(
     while passes < MAX_PASSES:
         step = -_inverse_hessian_times(gradient, hessians, history)
         gain = -np.vdot(gradient, step)
-        if gain < max(tolerance * len(members) * weight**2, _RELATIVE_TOLERANCE * value):
+        if gain < tolerance * len(members) * weight**2:
             return users, members, hessians, value, passes
         step *= min(1, 2 / np.abs(step).max())
         # The users are fitted only roughly, so tiny rises mean nothing.

@@ -47,7 +47,7 @@ def fit_rows(
     tolerance: float,
     backend: Backend,
 ) -> tuple[Array, Array]:
-    """Newton's method for each row until a step is shorter than `tolerance`: the rows, and their last Hessians.
+    """Newton's method for each row until a step is shorter than `tolerance`: the rows, and their Gauss-Newton Hessians.
 
     `followed` is the sum of d over each row's edges. `precisions` are of the prior on each row's position, and
     `level_precision` of that on level + |position|^2 / 2.
@@ -170,6 +170,9 @@ def _newton(
             for a in range(size):
                 for b in range(size):
                     hessians[i, a * size + b] = hessian[a * size + b] = hessian[max(a, b) * size + min(a, b)]
+            # The prior's own curvature, as far as it is safe, makes the steps converge quadratically.
+            for a in range(1, size):
+                hessian[a * size + a] += max(level_precision * level, -precisions[i] / 2)
 
             # Gauss-Jordan elimination turns the gradient into the step. The Hessian is positive definite.
             for a in range(size):
