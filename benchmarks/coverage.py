@@ -28,12 +28,12 @@ def draw_seats(rng: np.random.Generator, members: int) -> np.ndarray:
 
 
 def coverage(
-    studies: int = 100, users: int = 5000, draws: int = 100, members: int = 60, population: int = 500_000
+    studies: int = 100, users: int = 5000, draws: int = 100, members: int = 60, population: int = 0
 ) -> dict[str, float]:
     """Each study samples one population. The truth is the population's value, turned onto the study's axes."""
     rng = np.random.default_rng(0)
     seats = draw_seats(rng, members)
-    places, followers = draw_follows(rng, population, seats, MEAN_FOLLOWS)
+    places, followers = draw_follows(rng, population or 100 * users, seats, MEAN_FOLLOWS)
     matrix, size = followers.T.tocsr(), len(places)
     sides = {
         name: np.where(rng.random(size) < expit(3 * places @ direction), 1, -1) * (rng.random(size) < 0.3)

@@ -22,7 +22,7 @@ from polargpu.runtime.threads import one_blas_thread, thread_map
 
 GROUPS = 200
 _LEAST_GROUPED_USERS = 100_000
-_MOST_GROUPED_MEMBERS = 800  # the groups' Gram matrices then take 1 GB
+_MOST_GROUPED_MEMBERS = 800  # the groups' Gram matrices then take 1 GB, and twice that while they are gathered
 _DER_USERS = 20_000
 _BATCH = 20  # draws whose Gram matrices one product makes
 

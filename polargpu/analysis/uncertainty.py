@@ -139,7 +139,9 @@ def bootstrap(
     resampler = Resampler(graph, space, sides, balances, alpha, backend)
     whole = resampler.measure(fitted, space.users.to_numpy(), np.arange(n))
     samples = []
-    if not resampler.by_groups:
+    if resampler.by_groups:  # one pass is not worth a trip to a cluster
+        resampler = replace(resampler, backend=replace(backend, cluster=None))
+    else:
         fit = likelihood_seconds(graph) if space.spatial else ca_seconds(graph)
         resampler = replace(resampler, backend=backend.for_work(draws * fit if fit > _LEAST_GPU_DRAW else 0))
     endless = GroupDraws(resampler, whole, rng) if resampler.by_groups else resampler.each_user(rng)
