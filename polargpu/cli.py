@@ -175,3 +175,5 @@ def main() -> None:
             message += ". Earlier results are whole; mend this and run the same command again."
         print(f"polargpu: {message}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | DeviceError) else 1)
+    finally:
+        gc.freeze()  # or leaving would search every module for garbage once more
