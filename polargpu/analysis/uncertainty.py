@@ -1,6 +1,6 @@
 """How much the results would differ with another sample of users."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from polargpu.analysis.alignment import align
 from polargpu.analysis.arguments import group_rows
 from polargpu.analysis.embedding import ca_seconds, likelihood_seconds
-from polargpu.analysis.resampling import GroupDraws, Resampler
+from polargpu.analysis.resampling import Draw, GroupDraws, Resampler
 from polargpu.analysis.space import Space
 from polargpu.core.frames import typed_table
 from polargpu.errors import InputError
@@ -138,13 +138,14 @@ def bootstrap(
     balances = {name: balance if isinstance(balance, str) else balance[name] for name in sides}
     resampler = Resampler(graph, space, sides, balances, alpha, backend)
     whole = resampler.measure(fitted, space.users.to_numpy(), np.arange(n))
-    samples = []
+    endless: Iterable[Draw | None]
     if resampler.by_groups:  # one pass is not worth a trip to a cluster
-        resampler = replace(resampler, backend=replace(backend, cluster=None))
+        endless = GroupDraws(replace(resampler, backend=replace(backend, cluster=None)), whole, rng)
     else:
         fit = likelihood_seconds(graph) if space.spatial else ca_seconds(graph)
-        resampler = replace(resampler, backend=backend.for_work(draws * fit if fit > _LEAST_GPU_DRAW else 0))
-    endless = GroupDraws(resampler, whole, rng) if resampler.by_groups else resampler.each_user(rng)
+        chosen = backend.for_work(draws * fit if fit > _LEAST_GPU_DRAW else 0)
+        endless = replace(resampler, backend=chosen).each_user(rng)
+    samples = []
     for done, draw in enumerate(islice(endless, draws), 1):
         report(done, draws)
         if draw:
