@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,6 +76,18 @@ def test_auto_sends_only_the_long_stage_to_the_gpu(stand_in, checks, study, monk
     assert [stage["stage"] for stage in record["stages"] if stage["device"] == "cuda"] == ["space"]
     assert set(stand_in.launches) == {"probe", "newton", "sweep"}
     assert (record["device"]["chosen"], record["device"]["gpu"]) == ("cuda", "stand-in")
+
+
+def test_auto_frees_the_gpu_that_an_earlier_stage_used(stand_in, checks, monkeypatch):
+    freed = []
+    pool = SimpleNamespace(free_all_blocks=lambda: freed.append(1))
+    monkeypatch.setattr(stand_in.MODULES["cupy"], "get_default_memory_pool", lambda: pool)
+    auto = backend.choose("auto")
+    auto.free_memory()
+    assert not freed
+    auto.for_work(1e6)
+    auto.free_memory()
+    assert freed
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX paths")

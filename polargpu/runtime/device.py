@@ -107,8 +107,9 @@ class Backend:
 
     def free_memory(self) -> None:
         """Hands CuPy's idle blocks back, since torch cannot use them."""
-        if self.cuda:
-            self.xp.get_default_memory_pool().free_all_blocks()
+        for backend in [self, *(self.considered or ())]:
+            if backend.cuda:
+                backend.xp.get_default_memory_pool().free_all_blocks()
 
     def rapids(self, name: str) -> Any:
         """The module cudf or cuml, or None on the CPU and where it does not import."""
