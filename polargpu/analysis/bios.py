@@ -1,6 +1,5 @@
 """Bios that are cleaned once and then serve several analyses."""
 
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,7 @@ import pandas as pd
 
 from polargpu.core.frames import as_pandas, index_of, looked_up, row_for_row
 from polargpu.errors import InputError
-from polargpu.runtime.threads import in_background
-from polargpu.text.term_counts import TermCounts, count_terms
-from polargpu.text.tokens import tokenize
+from polargpu.text.tokens import Tokens, tokenize
 
 UNSCORED = 0
 
@@ -25,26 +22,16 @@ class Bios:
     [True, False]
     """
 
-    def __init__(self, texts: Any) -> None:
+    def __init__(self, texts: Any, _tokens: Tokens | None = None) -> None:
         series = pd.Series(as_pandas(texts))
         self.given = texts
         self.index = series.index
-        self.tokens = tokenize(series)
-        self._counting: Future[TermCounts] | None = None
+        self.tokens = tokenize(series) if _tokens is None else _tokens
 
     @property
     def written(self) -> np.ndarray:
         """Whether each bio has a word."""
         return self.tokens.lengths > 0
-
-    def start_counting_terms(self) -> None:
-        self._counting = in_background(count_terms, self.tokens)
-
-    def term_counts(self) -> TermCounts:
-        """Who wrote each candidate term. The counts are large, so they are not kept."""
-        counting = self._counting
-        self._counting = None
-        return counting.result() if counting else count_terms(self.tokens)
 
     def stars(self, sentiment: Any) -> np.ndarray:
         """A caller's scores in the order of the bios, UNSCORED where missing. A Series may score only some."""

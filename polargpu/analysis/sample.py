@@ -54,15 +54,9 @@ def select_sample(
     if not graph.matrix.nnz:
         raise InputError("The graph has no edges.")
     degrees = graph.degrees
-    edges = RowBlocks(graph.matrix, choose("cpu"), binary=True)
     passing = degrees > 0
     unknown = {}
-
-    def size(step: str) -> tuple[str, int, int, int]:
-        followers = edges.transpose_times(passing * 1.0)
-        return step, int(passing.sum()), int(np.count_nonzero(followers)), int(followers.sum())
-
-    steps = [size("distinct edges")]
+    left = {"distinct edges": passing}
     filters = {"min_follows": (degrees, min_follows)}
     for column, least in (("followers", min_followers), ("posts", min_posts)):
         if profiles is not None and column in profiles:
@@ -70,7 +64,7 @@ def select_sample(
             values = values.to_numpy(np.float64, na_value=np.nan)
             filters[f"min_{column}"] = values, least
     for name, (values, least) in filters.items():
-        passing &= ~(values < least)
+        passing = passing & ~(values < least)
         if not passing.any():
             raise InputError(
                 f"No user is left after {name} = {least}. Lower it in [sample], "
@@ -78,7 +72,13 @@ def select_sample(
             )
         if missing := int((passing & np.isnan(values)).sum()):
             unknown[name] = missing
-        steps.append(size(name))
+        left[name] = passing
+    edges = RowBlocks(graph.matrix, choose("cpu"), binary=True)
+    followers = edges.transpose_times(np.column_stack(list(left.values())))
+    steps: list[tuple[Any, ...]] = [
+        (name, np.count_nonzero(users), np.count_nonzero(counts), int(counts.sum()))
+        for (name, users), counts in zip(left.items(), followers.T, strict=True)
+    ]
     numbered, components = largest_component(graph.renamed(users=pd.RangeIndex(len(passing))).keep(users=passing))
     steps.append(("largest component", len(numbered.users), len(numbered.members), numbered.matrix.nnz))
     attrition = pd.DataFrame(steps, columns=["step", "users", "members", "edges"])

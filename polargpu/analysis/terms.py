@@ -1,12 +1,14 @@
 """The most telling terms of the bios, and where in the space their users are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from polargpu.analysis.arguments import finite_columns
 from polargpu.analysis.bios import as_bios
@@ -14,20 +16,36 @@ from polargpu.analysis.space import axis_names
 from polargpu.core.frames import row_for_row, typed_table
 from polargpu.errors import InputError
 from polargpu.numerics.significance import LEVEL, benjamini_hochberg, mean_p
+from polargpu.runtime.compiled import compiled
+from polargpu.runtime.device import Array
 from polargpu.runtime.threads import thread_map
-from polargpu.text.term_counts import TermCounts
+from polargpu.text.phrases import find_candidates
+from polargpu.text.term_counts import CLASSES, c_values
+from polargpu.text.term_users import find_users
 
 MIN_USERS = 10
 _MARGIN = 0.1  # standard deviations; among millions of users, every common word is off the mean by a hair
 _SIGNS = ("negative", "neutral", "positive")
 _SIGN_OF_STARS = np.array([0, 0, 0, 1, 2, 2], dtype=np.int8)
-_USES_PER_TASK = 1 << 21  # with fewer, threads would only wait for each other
+_Cells = tuple[np.ndarray, np.ndarray]  # for each row of a table, its term's number and its sign, CLASSES for any
 
 
 @dataclass(frozen=True)
 class Terms:
     table: pd.DataFrame  # term, sentiment, users, c_value, mean_dim1.., skew_dim1.., p_dim1..
-    rows: list[np.ndarray]  # for each row of the table, the row numbers of its users
+    _uses: csr_array = field(repr=False)  # users x terms
+    _signs: np.ndarray = field(repr=False)  # of each user
+    _cells: _Cells = field(repr=False)
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        """For each row of the table, the row numbers of its users."""
+        by_term = self._uses.tocsc()
+        users = np.split(by_term.indices, by_term.indptr[1:-1])
+        return [
+            users[term] if sign == CLASSES else users[term][self._signs[users[term]] == sign]
+            for term, sign in zip(*self._cells, strict=True)
+        ]
 
     def extremes(self, count: int = 15, *, axes: Sequence[str] | None = None) -> pd.DataFrame:
         """The terms at both ends of each axis by mean and by skewness (the paper's Tables 3 and 4).
@@ -80,53 +98,28 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
         signs = _SIGN_OF_STARS.take(stars)
         groups = {"any": [0, 1, 2]} | {sign: [number] for number, sign in enumerate(_SIGNS)}
 
-    counts = bios.term_counts()
-    table = _best(counts, counts.c_values(signs, groups, min_users, top), top)
-    rows, moments = _describe(counts, table, points, signs)
+    candidates = find_candidates(bios.tokens)
+    found = c_values(candidates, signs, groups, min_users, top)
+    signed = found["sentiment"] != "any"
+    ranked = [found[chosen].nlargest(top, "c_value", keep="all") for chosen in (~signed, signed)]
+    keys = np.unique(pd.concat(ranked)["key"])
+    users = find_users(candidates, keys)
+    table = pd.concat([_spelt(part, keys, users.spellings).head(top) for part in ranked], ignore_index=True)
+
+    cells = table["column"].to_numpy(), pd.Index([*_SIGNS, "any"]).get_indexer(table["sentiment"])
+    by_axis = thread_map(lambda axis: _mean_and_skew(users.uses, signs, axis.copy(), cells), points.T)
+    moments = np.column_stack([axis[measure] for measure in (0, 1) for axis in by_axis])
     p = _mean_tests(table, moments, points.compress(bios.written, axis=0))
     columns = [f"{measure}_{axis}" for measure in ("mean", "skew", "p") for axis in axis_names(points.shape[1])]
     table = table[["term", "sentiment", "users", "c_value"]].astype({"term": "str", "sentiment": "str"})
-    return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), rows)
+    return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), users.uses, signs, cells)
 
 
-def _best(counts: TermCounts, found: pd.DataFrame, top: int) -> pd.DataFrame:
-    """The `top` unsigned terms and then the signed ones, spelt out. Ties go by the alphabet."""
-    signed = found["sentiment"] != "any"
-    ranked = [found[chosen].nlargest(top, "c_value", keep="all") for chosen in (~signed, signed)]
-    names = counts.written_forms(np.unique(pd.concat(ranked)["key"]))
-    order = {"by": ["c_value", "term", "sentiment"], "ascending": [False, True, True]}
-    ranked = [table.assign(term=table["key"].map(names)).sort_values(**order).head(top) for table in ranked]
-    return pd.concat(ranked, ignore_index=True)
-
-
-def _describe(
-    counts: TermCounts, table: pd.DataFrame, points: np.ndarray, signs: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """The users of each row of the table, and their mean and skewness on each axis."""
-    keys = np.unique(table["key"])
-    users_of = counts.users_of(keys)
-    entries = table.groupby("key").indices
-    sentiments = table["sentiment"].tolist()
-    rows = [np.zeros(0)] * len(table)
-    moments = np.empty((len(table), 2 * points.shape[1]))
-
-    def describe(terms: np.ndarray) -> None:
-        for term in terms:  # its signed forms share one trip to its users' positions
-            users = users_of[term]
-            places = np.ascontiguousarray(points.take(users, axis=0).T)
-            own_signs = signs.take(users)
-            for entry in entries[keys[term]]:
-                if sentiments[entry] == "any":
-                    rows[entry] = users
-                    moments[entry] = _mean_and_skew(places)
-                else:
-                    chosen = np.flatnonzero(own_signs == _SIGNS.index(sentiments[entry]))
-                    rows[entry] = users.take(chosen)
-                    moments[entry] = _mean_and_skew(places.take(chosen, axis=1))
-
-    tasks = min(64, 1 + int(table["users"].sum()) // _USES_PER_TASK)
-    thread_map(describe, [np.arange(k, len(keys), tasks) for k in range(tasks)])
-    return rows, moments
+def _spelt(ranked: pd.DataFrame, keys: np.ndarray, spellings: list[str]) -> pd.DataFrame:
+    """With each term's column among the keys, and best first. Ties go by the alphabet."""
+    columns = keys.searchsorted(ranked["key"])
+    table = ranked.assign(column=columns, term=np.array(spellings, dtype=object)[columns])
+    return table.sort_values(["c_value", "term", "sentiment"], ascending=[False, True, True])
 
 
 def _mean_tests(table: pd.DataFrame, moments: np.ndarray, everyone: np.ndarray) -> np.ndarray:
@@ -143,12 +136,30 @@ def _mean_tests(table: pd.DataFrame, moments: np.ndarray, everyone: np.ndarray) 
     return p
 
 
-def _mean_and_skew(places: np.ndarray) -> np.ndarray:
-    """The mean of each row, and then the skewness of each."""
-    count = places.shape[1]
-    mean = places.sum(axis=1) / count
-    centred = places - mean[:, None]
-    squares = centred**2
-    variance = squares.sum(axis=1) / count
-    third = np.einsum("ij,ij->i", squares, centred) / count
-    return np.concatenate([mean, third / np.where(variance > 1e-20, variance, np.nan) ** 1.5])
+def _mean_and_skew(uses: csr_array, signs: np.ndarray, x: np.ndarray, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
+    sums = np.zeros((uses.shape[1], CLASSES + 1, 5))
+    _add_powers(uses.indptr.astype(np.int64), uses.indices.astype(np.int32, copy=False), signs, x, sums)
+    origin, count, *powers = sums[cells].T
+    mean, square, cube = powers / count
+    variance = square - mean**2
+    third = cube - 3 * mean * variance - mean**3
+    return origin + mean, third / np.where(variance > 1e-20, variance, np.nan) ** 1.5
+
+
+@compiled
+def _add_powers(indptr: Array, terms: Array, signs: Array, x: Array, sums: Array) -> None:
+    """For each term, by sign and last for any: an origin, and the sums of the distances from it to the powers 0 to 3.
+
+    The origin is the first user's place. It lies among the others, so the sums lose no digits.
+    """
+    for user in range(len(x)):
+        for entry in range(indptr[user], indptr[user + 1]):
+            term = terms[entry]
+            for sign in (np.int64(signs[user]), CLASSES):
+                if sums[term, sign, 1] == 0:
+                    sums[term, sign, 0] = x[user]
+                distance = x[user] - sums[term, sign, 0]
+                sums[term, sign, 1] += 1
+                sums[term, sign, 2] += distance
+                sums[term, sign, 3] += distance**2
+                sums[term, sign, 4] += distance**3

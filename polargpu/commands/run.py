@@ -58,7 +58,7 @@ def run(
         folder.require_free([*expected_files(job), "run.json", *(["report.html"] if report else [])])
         with Painter() if report else nullcontext() as painter:
             job.folder = folder
-            job.files = InputFiles(job.sources)
+            job.files = InputFiles(job.sources, folder.cache)
             tables = _analyse(job)
             record = _record(job) | {"inputs": {name: job.files.describe(name) for name in job.sources}}
             if painter:

@@ -17,11 +17,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 def row_positions(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the values of the chosen rows lie, and the offsets of those rows once gathered."""
     starts = offsets[rows]
-    return span_positions(starts, offsets[1:][rows] - starts)
-
-
-def span_positions(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`row_positions` for rows that are given by their starts and lengths."""
+    lengths = offsets[1:][rows] - starts
     taken = offsets_of(lengths)
     positions = np.repeat(starts - taken[:-1], lengths)
     positions += np.arange(len(positions))

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -96,6 +96,7 @@ class Folder:
         for file in [*files, "run.json"]:
             with (self.draft / file).open("rb+") as written:
                 os.fsync(written.fileno())
+        self.cache.finish()
         # From this rename on, the run counts as done: `load` reads it, and the next run finishes the move.
         self.draft.rename(self._ready)
         self.finish_move()
@@ -142,6 +143,8 @@ def claim(out: str | Path) -> Iterator[Folder]:
         shutil.rmtree(folder.draft, ignore_errors=True)
         yield folder
     finally:
+        with suppress(OSError):  # the run has failed already
+            folder.cache.finish()
         shutil.rmtree(folder.draft, ignore_errors=True)
         lock.release()
 

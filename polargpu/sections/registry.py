@@ -11,6 +11,7 @@ from polargpu.sections.change import section as change
 from polargpu.sections.diagnostics import section as diagnostics
 from polargpu.sections.eccentricity import section as eccentricity
 from polargpu.sections.hashtags import section as hashtags
+from polargpu.sections.issues import keywords
 from polargpu.sections.issues import section as issues
 from polargpu.sections.parties import section as parties
 from polargpu.sections.polarization import section as polarization
@@ -29,6 +30,7 @@ SECTIONS = (
     change.SECTION,  # what differs between two runs
     hashtags.READING,  # read the posts
     sample.SECTION,  # read the edges and profiles, and draw the sample
+    keywords.SPLITTING,  # start to split the bios into words
     space.SECTION,  # place everyone, and test the axes
     survey.SECTION,  # map the space to a survey's scales
     sentiment.SECTION,  # score the bios

@@ -1,17 +1,21 @@
 """The files that a study names."""
 
 import glob
-from concurrent.futures import Future
+import time
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from polargpu.errors import InputError
 from polargpu.io.folders import folder_source
 from polargpu.io.profiles import SCALE
 from polargpu.io.tables import Source
+from polargpu.results.cache import Cache
 from polargpu.runtime.fingerprints import file_digest
 from polargpu.runtime.threads import in_background, thread_map
 from polargpu.study.settings import InputTable, Study
+
+_CLOCK_TICK_NS = 2e9  # on the coarsest file systems; a second edit within one would leave the same stamp
 
 
 def sources_of(study: Study) -> dict[str, Source]:
@@ -51,26 +55,53 @@ def source_of(table: InputTable, folder: Path, where: object) -> Source:
     return folder_source(source) if is_folder and name == "follows" else source
 
 
-class InputFiles:
-    """Hashes the input files in the background."""
+class _Stamp(NamedTuple):
+    size: int
+    modified: int
+    changed: int  # no program can set this back, and an edit moves it
+    inode: int
 
-    def __init__(self, sources: dict[str, Source]) -> None:
+
+class InputFiles:
+    """Hashes the input files in the background, but for those that have not been touched since the last run did."""
+
+    def __init__(self, sources: dict[str, Source], cache: Cache) -> None:
         self._sources = sources
         self._stamps = {path: _stamp(path) for source in sources.values() for path in source.paths}
-        self._digests: Future[list[str]] = in_background(thread_map, file_digest, self._stamps)
+        self._cache = cache
+        self._started = time.time_ns()
+        self._hashing = in_background(self._hash, cache.get("digests", "files") or {})
+
+    @cached_property
+    def _digests(self) -> dict[Path, str]:
+        digests = self._hashing.result()
+        at_rest = [
+            path
+            for path, stamp in self._stamps.items()
+            if max(stamp.modified, stamp.changed) < self._started - _CLOCK_TICK_NS
+        ]
+        self._cache.put("digests", "files", {self._mark(path): digests[path] for path in at_rest})
+        return digests
+
+    def _hash(self, known: dict[tuple[Any, ...], str]) -> dict[Path, str]:
+        digests = thread_map(lambda path: known.get(self._mark(path)) or file_digest(path), self._stamps)
+        return dict(zip(self._stamps, digests, strict=True))
+
+    def _mark(self, path: Path) -> tuple[Any, ...]:
+        return str(path.resolve()), *self._stamps[path]
 
     def describe(self, name: str) -> list[dict[str, Any]]:
-        digests = dict(zip(self._stamps, self._digests.result(), strict=True))
+        digests = self._digests
         paths = self._sources[name].paths if name in self._sources else ()
-        return [{"file": path.name, "bytes": self._stamps[path][0], "sha256": digests[path]} for path in paths]
+        return [{"file": path.name, "bytes": self._stamps[path].size, "sha256": digests[path]} for path in paths]
 
     def require_unchanged(self, *names: str) -> None:
         """What was hashed must be what was read."""
         for path in (path for name in names if name in self._sources for path in self._sources[name].paths):
-            if _stamp(path) != self._stamps[path]:
+            if _stamp(path)[:2] != self._stamps[path][:2]:
                 raise InputError(f"{path} changed while it was being read. Run again once it is complete.")
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _stamp(path: Path) -> _Stamp:
     status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

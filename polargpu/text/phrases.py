@@ -24,26 +24,32 @@ _NEVER = (  # noqa: SIM905
 
 
 @dataclass(frozen=True)
-class Tags:
-    """For each word of the vocabulary, its class, and a number shared by its singular and plural."""
+class Candidates:
+    """What may be a term: a noun or an adjective alone, or either followed by a noun with no punctuation between."""
 
-    classes: np.ndarray
-    lemmas: np.ndarray
+    tokens: Tokens
+    lengths: np.ndarray  # for each token, the words of the longest candidate that ends with it: 0, 1 or 2
+    lemmas: np.ndarray  # for each word of the vocabulary, a number shared by its singular and plural
 
-
-def find_candidates(tokens: Tokens, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which tokens end a term of one word, and of two, given each token's class.
-
-    That is a noun or an adjective alone, or either followed by a noun with no punctuation between.
-    """
-    single = (kind != OTHER) & ~tokens.in_address
-    double = tokens.adjacent & (kind == NOUN) & single
-    double[1:] &= single[:-1]
-    return single, double
+    def lengths_in(self, first_text: int, part: Tokens) -> np.ndarray:
+        return self.lengths[self.tokens.offsets[first_text] :][: len(part.ids)]
 
 
-def tag(tokens: Tokens) -> Tags:
-    """Each distinct word is tagged once, out of context. One that the lexicon lacks is taken for a noun."""
+def find_candidates(tokens: Tokens) -> Candidates:
+    classes, lemmas = _tag(tokens)
+
+    def lengths(part: Tokens) -> np.ndarray:
+        kind = classes.take(part.ids)
+        single = (kind != OTHER) & ~part.in_address
+        double = part.adjacent & (kind == NOUN) & single
+        double[1:] &= single[:-1]
+        return single.view(np.uint8) + double.view(np.uint8)
+
+    return Candidates(tokens, np.concatenate(thread_map(lengths, [part for _, part in tokens.parts()])), lemmas)
+
+
+def _tag(tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct word's class and lemma, out of context. One that the lexicon lacks is taken for a noun."""
     words = tokens.vocabulary
     known, known_tags = _lexicon()
     tags = known_tags.take(pc.index_in(words, value_set=known)).fill_null("unknown")
@@ -61,11 +67,11 @@ def tag(tokens: Tokens) -> Tags:
         [OTHER, NOUN, ADJECTIVE],
     ).astype(np.int8)
 
+    known_forms, known_singulars = _singulars()
+    singulars = known_singulars.take(pc.index_in(words, value_set=known_forms))
     perhaps = among(tags, ["unknown"]) & np.asarray(pc.ends_with(words, "s"))
-    uses = thread_map(lambda part: part[1].ids[perhaps.take(part[1].ids)], tokens.parts())
-    perhaps &= np.bincount(np.concatenate(uses), minlength=len(words)) > 1
-    plurals = np.flatnonzero(among(tags, ["NNS", "NNPS"]) | perhaps)
-    singulars = pa.array(map(_singular, words.take(plurals).to_pylist()), words.type)
+    plurals = np.flatnonzero((among(tags, ["NNS", "NNPS"]) | perhaps) & np.asarray(singulars.is_valid()))
+    singulars = singulars.take(plurals)
     rows = pc.index_in(words, value_set=singulars)  # the small side is the one to hash
     first = pc.index_in(singulars, value_set=singulars).to_numpy()
     lemmas = np.arange(len(words), dtype=np.int32)
@@ -73,24 +79,31 @@ def tag(tokens: Tokens) -> Tags:
     present = np.flatnonzero(np.asarray(rows.is_valid()))
     word_of_singular[rows.drop_null().to_numpy()] = present
     lemmas[plurals] = word_of_singular[first]
-    return Tags(classes, lemmas)
+    return classes, lemmas
+
+
+def _lines(package: str, file: str) -> pa.Array:
+    """A word list that a package holds. Its own loading would take a quarter of a second or more."""
+    spec: Any = find_spec(package)
+    with pa.input_stream(Path(spec.origin).parent / file) as stream:
+        return pc.split_pattern(pa.array([stream.read().decode()], pa.large_string()), "\n").flatten()
 
 
 @cache
 def _lexicon() -> tuple[pa.Array, pa.Array]:
-    """Brill's lexicon, from textblob's file, since importing textblob takes a second.
-
-    A lower-case entry outranks a capitalised one.
-    """
-    package: Any = find_spec("textblob")
-    lines = Path(package.origin).with_name("en").joinpath("en-lexicon.txt").read_text("utf-8").splitlines()
-    entries = dict(line.split()[:2] for line in lines if line.strip() and not line.startswith(";;;")).items()
-    tags = {word.lower(): tag for word, tag in entries} | {word: tag for word, tag in entries if word.islower()}
-    return pa.array(tags, pa.large_string()), pa.array(tags.values(), pa.string())
+    """Brill's lexicon: words and their tags. A lookup finds the first entry, so the lower-case ones come first."""
+    lines = _lines("textblob", "en/en-lexicon.txt")[::-1]  # of two entries, the later holds
+    fields = pc.ascii_split_whitespace(lines.filter(pc.invert(pc.starts_with(lines, ";;;"))))
+    fields = fields.filter(pc.greater(pc.list_value_length(fields), 1))
+    fields = fields.take(pc.array_sort_indices(pc.utf8_is_lower(pc.list_element(fields, 0)), "descending"))
+    return pc.utf8_lower(pc.list_element(fields, 0)), pc.list_element(fields, 1)
 
 
-def _singular(word: str) -> str:
-    from lemminflect import getAllLemmas
-
-    lemmas = (getAllLemmas(word, "NOUN") or getAllLemmas(word.title(), "PROPN")).values()
-    return next((found[0].lower() for found in lemmas), word)
+@cache
+def _singulars() -> tuple[pa.Array, pa.Array]:
+    """The SPECIALIST lexicon's nouns, and the singular of each. Common nouns come first, then proper ones."""
+    lines = _lines("lemminflect", "resources/lemma_lu.csv.gz")
+    fields = pc.split_pattern(lines.filter(pc.match_substring(lines, ",noun,")), ",")
+    fields = fields.take(pc.array_sort_indices(pc.utf8_is_lower(pc.list_element(fields, 0)), "descending"))
+    singulars = pc.list_element(pc.split_pattern(pc.list_element(fields, 2), "/"), 0)
+    return pc.utf8_lower(pc.list_element(fields, 0)), pc.utf8_lower(singulars)

@@ -11,14 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polargpu.core.frames import as_pandas
-from polargpu.core.limits import require_at_most
+from polargpu.core.limits import LIMITS, require_at_most
 from polargpu.core.ragged import offsets_of, row_positions
-from polargpu.core.spellings import NONE, encode_after, text_buffers
+from polargpu.core.spellings import NONE, encode_after
 from polargpu.errors import InputError
+from polargpu.runtime.compiled import compiled
+from polargpu.runtime.device import Array
 from polargpu.runtime.scratch import row_spans
 from polargpu.runtime.threads import thread_map
+from polargpu.text.runs import split_runs
 
-_TEXTS_PER_PART = 100_000
+_TEXTS_PER_PART = 230_000
 _WORDS_PER_PART = 1 << 19
 # What ends a word: anything but a letter, digit or mark, or a mark that belongs to an emoji.
 # Marks that follow such a character go with it.
@@ -49,15 +52,16 @@ class Tokens:
             self.vocabulary, self.ids[positions], offsets, self.adjacent[positions], self.in_address[positions]
         )
 
-    def parts(self) -> list[tuple[int, "Tokens"]]:
-        """Runs of texts that stay in a core's cache, uncopied, each with the number of its first text."""
+    def parts(self, most: int = 0) -> list[tuple[int, "Tokens"]]:
+        """Runs of texts, uncopied, each with the number of its first text. Without `most`, each fits a core's cache."""
+        words = max(_WORDS_PER_PART, len(self.ids) // most + 1 if most else 0)
 
         def part(rows: slice) -> Tokens:
             offsets = self.offsets[rows.start : rows.stop + 1]
             ids, *flags = (array[offsets[0] : offsets[-1]] for array in (self.ids, self.adjacent, self.in_address))
             return Tokens(self.vocabulary, ids, offsets - offsets[0], *flags)
 
-        return [(rows.start, part(rows)) for rows in row_spans(self.offsets, _WORDS_PER_PART)] or [(0, self)]
+        return [(rows.start, part(rows)) for rows in row_spans(self.offsets, words)] or [(0, self)]
 
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each text that does not depend on the other texts."""
@@ -92,49 +96,86 @@ def tokenize(texts: Iterable[Any] | Tokens) -> Tokens:
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"texts must be strings: {error}.") from None
     starts = range(0, max(len(column), 1), _TEXTS_PER_PART)
-    parts = thread_map(lambda start: _tokenize_part(column.slice(start, _TEXTS_PER_PART)), starts)
-    codes, vocabulary = encode_after(NONE, pa.chunked_array([part.vocabulary for part in parts]))
-    pa.default_memory_pool().release_unused()
-    recodes = np.split(codes, np.cumsum([len(part.vocabulary) for part in parts]))
-    thread_map(lambda k: np.copyto(parts[k].ids, recodes[k].take(parts[k].ids)), range(len(parts)))
-    ids, lengths, adjacent, in_address = thread_map(
-        lambda name: np.concatenate([getattr(part, name) for part in parts]),
-        ("ids", "lengths", "adjacent", "in_address"),
-    )
-    return Tokens(vocabulary, ids, offsets_of(lengths), adjacent, in_address)
+    parts = thread_map(lambda start: _cleaned_runs(column.slice(start, _TEXTS_PER_PART)), starts)
+    codes, vocabulary = encode_after(NONE, pa.chunked_array([part.words for part in parts]))
+    word_ids = np.split(codes, np.cumsum([len(part.words) for part in parts]))
+    firsts = offsets_of(np.array([part.size for part in parts]))
+    ids = np.empty(firsts[-1], dtype=np.int32)
+    adjacent = np.zeros(firsts[-1], dtype=bool)
+    in_address = np.empty(firsts[-1], dtype=bool)
+    offsets = np.zeros(len(column) + 1, dtype=np.int64)
+
+    def fill(k: int) -> None:
+        part = parts[k]
+        runs = part.codes, part.offsets, part.bounds, part.marks
+        _spell_out(*runs, word_ids[k], firsts[k], ids, adjacent, in_address, offsets[starts[k] + 1 :])
+
+    thread_map(fill, range(len(parts)))
+    return Tokens(vocabulary, ids, offsets, adjacent, in_address)
 
 
-def _tokenize_part(texts: Any) -> Tokens:
+@dataclass(frozen=True)
+class _CleanedRuns:
+    """Texts as runs of characters, of which distinct run k holds words[bounds[k]:bounds[k + 1]]."""
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    words: pa.Array
+    bounds: np.ndarray
+    marks: np.ndarray  # for each distinct run, whether it starts with a word, ends with one, and is an address
+    size: int  # words in all the texts
+
+
+def _cleaned_runs(texts: Any) -> _CleanedRuns:
     """Cleans each distinct run of non-space characters once."""
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    require_at_most("characters in one text", pc.max(pc.utf8_length(texts)).as_py() or 0, "texts", "Shorten it")
-    offsets, characters = text_buffers(texts)
-    if (characters[offsets[0] : offsets[-1]] == ord("\n")).any():
-        texts = pc.replace_substring(texts, "\n", " . ")
-    runs = pc.ascii_split_whitespace(pc.ascii_lower(texts))
-    coded = runs.flatten().dictionary_encode()
-    cleaned = coded.dictionary
+    limit = "characters in one text"
+    if (pc.max(pc.binary_length(texts)).as_py() or 0) > LIMITS[limit]:
+        require_at_most(limit, pc.max(pc.utf8_length(texts)).as_py(), "texts", "Shorten it")
+    runs = split_runs(texts)
+    cleaned = runs.distinct
     foreign = pc.invert(pc.string_is_ascii(cleaned))
     # Python's rules, because Arrow's lower-casing does not know the Greek final sigma.
     lowered = [unicodedata.normalize("NFC", run.lower()) for run in cleaned.filter(foreign).to_pylist()]
     cleaned = pc.replace_with_mask(cleaned, foreign, pa.array(lowered, cleaned.type))
     mixed = pc.invert(pc.ascii_is_alnum(cleaned))
-    spaced = pc.replace_substring_regex(cleaned.filter(mixed), _BETWEEN_WORDS, " ")
+    unclean = cleaned.filter(mixed)
+    spaced = pc.replace_substring_regex(unclean, _BETWEEN_WORDS, " ")
     pieces = pc.ascii_split_whitespace(pc.replace_with_mask(cleaned, mixed, spaced))
 
     is_word = pc.not_equal(pieces.flatten(), "").to_numpy(zero_copy_only=False)
-    bounds = pieces.offsets.to_numpy()
-    codes = coded.indices.to_numpy()
-    firsts = runs.offsets.to_numpy()
-    ids, run_offsets = row_positions(offsets_of(is_word)[bounds], codes)
+    ends = pieces.offsets.to_numpy()
+    is_address = np.zeros(len(cleaned), dtype=bool)
+    is_address[mixed.to_numpy(zero_copy_only=False)] = pc.match_substring_regex(unclean, _ADDRESS)
+    marks = np.column_stack([is_word[ends[:-1]], is_word[ends[1:] - 1], is_address])
+    bounds = offsets_of(is_word)[ends]
+    size = int(np.diff(bounds).astype(np.int32).take(runs.codes).sum())
+    return _CleanedRuns(runs.codes, runs.offsets, pieces.flatten().filter(is_word), bounds, marks, size)
 
-    meets = np.zeros(len(codes) + 1, dtype=bool)  # a run starts with a word, and the one before ends with one
-    meets[1:-1] = is_word[bounds[:-1]][codes[1:]] & is_word[bounds[1:] - 1][codes[:-1]]
-    meets[firsts] = False
-    adjacent = np.zeros(len(ids), dtype=bool)
-    adjacent[run_offsets[meets]] = True
-    address = np.zeros(len(cleaned), dtype=bool)
-    address[mixed.to_numpy(zero_copy_only=False)] = pc.match_substring_regex(cleaned.filter(mixed), _ADDRESS)
-    in_address = np.repeat(address, np.diff(bounds))[is_word][ids]
-    words = pieces.flatten().filter(is_word).dictionary_encode()
-    return Tokens(words.dictionary, words.indices.to_numpy().take(ids), run_offsets[firsts], adjacent, in_address)
+
+@compiled
+def _spell_out(
+    codes: Array,
+    run_offsets: Array,
+    bounds: Array,
+    marks: Array,
+    word_ids: Array,
+    at: int,
+    ids: Array,
+    adjacent: Array,
+    in_address: Array,
+    text_ends: Array,
+) -> None:
+    """Writes each run's words, from place `at` on."""
+    for text in range(len(run_offsets) - 1):
+        after_word = False
+        for run in range(run_offsets[text], run_offsets[text + 1]):
+            code = codes[run]
+            if after_word and marks[code, 0]:
+                adjacent[at] = True
+            after_word = marks[code, 1]
+            for word in range(bounds[code], bounds[code + 1]):
+                ids[at] = word_ids[word]
+                in_address[at] = marks[code, 2]
+                at += 1
+        text_ends[text] = at

@@ -18,7 +18,7 @@ from polargpu.sections.issues.keywords import NO_BIOS, bios, has_bios
 from polargpu.sections.scene import DENSITY_USERS, Scene, span
 from polargpu.sections.space.evidence import shareable
 from polargpu.sections.space.fit import fitted
-from polargpu.sections.terms.section import top_terms
+from polargpu.sections.terms.section import find_terms
 from polargpu.study.job import Job
 from polargpu.study.settings import Count, Settings
 from polargpu.text.dictionary import Words, builtin_labels
@@ -96,11 +96,8 @@ def analyse(job: Job) -> Written:
 def _labels(job: Job) -> LabelRows:
     if (labels := job.settings(EccentricitySettings).labels) != "terms":
         return label_rows(bios(job), labels)
-    if found := top_terms(job):
-        return LabelRows(
-            (row.term, found.rows[row.Index]) for row in found.table.itertuples() if row.sentiment == "any"
-        )
-    return LabelRows()
+    found = find_terms(job)
+    return LabelRows(zip(found.table["term"], found.rows, strict=True))
 
 
 def _clear_labels(results: Results) -> pd.DataFrame:

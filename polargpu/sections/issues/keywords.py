@@ -7,11 +7,14 @@ from pydantic import model_validator
 
 from polargpu.analysis.bios import Bios
 from polargpu.analysis.groups import Mentions, find_mentions
+from polargpu.runtime.threads import in_background
+from polargpu.sections.base import Section
 from polargpu.sections.sample.network import network
 from polargpu.study.job import Job, step
 from polargpu.study.settings import Settings
 from polargpu.text.dictionary import Issue, builtin_issues
 from polargpu.text.keywords import clean_terms
+from polargpu.text.tokens import Tokens, tokenize
 
 NO_BIOS = "the study has no bios ([users], bio)"
 # Each kept issue becomes a column beside these.
@@ -48,11 +51,28 @@ def has_bios(job: Job) -> bool:
 
 
 @step
-def mentions(job: Job) -> Mentions:
+def bios(job: Job) -> Bios:
     texts = network(job).users["bio"]
-    with job.journal.stage("keywords", library="pyarrow"):
+
+    def split() -> Tokens:
+        with job.journal.stage("words", library="numba"):
+            return tokenize(texts)
+
+    return Bios(texts, job.cached("words", split, job.keys.get("sample")))
+
+
+def split_meanwhile(job: Job) -> tuple[()]:
+    """Much of fitting the space keeps to one core."""
+    if has_bios(job):
+        in_background(bios, job)
+    return ()
+
+
+@step
+def mentions(job: Job) -> Mentions:
+    texts = bios(job)
+    with job.journal.stage("keywords"):
         return find_mentions(texts, issues=job.settings(Issues).by_name)
 
 
-def bios(job: Job) -> Bios:
-    return mentions(job).bios
+SPLITTING: Section = Section(needs=("follows",), analyse=split_meanwhile)

@@ -17,7 +17,7 @@ from polargpu.sections.scene import Scene
 from polargpu.sections.sentiment.section import plan, stars
 from polargpu.sections.space.evidence import real_axes, shareable
 from polargpu.sections.space.fit import fitted
-from polargpu.study.job import Job, step
+from polargpu.study.job import Job
 from polargpu.study.settings import Settings
 
 _TERM = {"term, users": "", "sentiment": "that of the bios which count, or any"}
@@ -45,43 +45,36 @@ class TermSettings(Settings):
     min_users: Annotated[int, Field(ge=1)] = MIN_USERS
 
 
-def count_meanwhile(job: Job) -> None:
-    """While a GPU scores the bios, the host's cores would stand idle."""
-    model = plan(job).model
-    if model and model.device == "cuda" and job.settings(TermSettings).top:
-        bios(job).start_counting_terms()
+def find_terms(job: Job, signs: np.ndarray | None = None) -> Terms:
+    positions = fitted(job).space.users.to_numpy()
+    return terms(bios(job), positions, sentiment=signs, **job.settings(TermSettings).model_dump())
 
 
-@step
-def top_terms(job: Job) -> Terms | None:
+def analyse(job: Job) -> Written:
     settings = job.settings(TermSettings)
     if not has_bios(job):
         job.journal.skipped["terms"] = NO_BIOS
-        return None
+        return
     if not settings.top:
-        return None
+        return
     signs = stars(job)
     if signs is not None and np.isnan(signs[bios(job).written]).any():
         signs = None
 
-    def rank() -> Terms:
+    def rank() -> tuple[pd.DataFrame, pd.DataFrame]:
         with job.journal.stage("terms"):
-            return terms(bios(job), fitted(job).space.users.to_numpy(), sentiment=signs, **settings.model_dump())
+            found = find_terms(job, signs)
+            return found.table, found.extremes(axes=fitted(job).real_axes)
 
-    found = job.cached("terms", rank, job.keys.get("space"), signs, settings)
-    if found.table.empty:
+    table, extremes = job.cached("terms", rank, job.keys.get("space"), signs, settings)
+    if table.empty:
         job.journal.skipped["terms"] = f"no term is in the bios of {settings.min_users} users"
-        return None
+        return
     if signs is None:
         mend = "fill the sentiment column" if plan(job).source == "column" else "run with --sentiment all"
         job.journal.skipped["signed terms"] = f"they need a score for every bio; {mend}"
-    return found
-
-
-def analyse(job: Job) -> Written:
-    if found := top_terms(job):
-        yield TERMS, found.table
-        yield EXTREME_TERMS, found.extremes(axes=fitted(job).real_axes)
+    yield TERMS, table
+    yield EXTREME_TERMS, extremes
 
 
 def _clear_terms(results: Results, axis: str) -> pd.DataFrame:
@@ -132,7 +125,6 @@ SECTION: Section = Section(
     needs=("follows",),
     settings=(TermSettings,),
     tables=(TERMS, EXTREME_TERMS),
-    meanwhile=count_meanwhile,
     analyse=analyse,
     silent=lambda results: not real_axes(results),
     findings=findings,
