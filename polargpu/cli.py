@@ -3,6 +3,7 @@
 import gc
 import sys
 import tempfile
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -61,7 +62,10 @@ def run(
     if demo == (study is not None):
         raise InputError("Give either a study file or --demo: polargpu run STUDY.toml, or polargpu run --demo.")
 
-    with tempfile.TemporaryDirectory() as scratch:
+    from polargpu.report.painter import painting
+
+    # The painter starts first, so that its imports run beside ours.
+    with painting() if report else nullcontext(), tempfile.TemporaryDirectory() as scratch:
         planted = None
         if study is None:
             from polargpu.synthetic import generate

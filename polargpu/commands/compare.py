@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from polargpu.errors import InputError
+from polargpu.report.gallery import Gallery
 from polargpu.report.page import write_report
-from polargpu.report.painter import Painter
+from polargpu.report.painter import painting
 from polargpu.results.store import Results, claim
 from polargpu.runtime.device import choose
 from polargpu.sections.accounts.section import USERS
@@ -54,6 +55,8 @@ def compare(
     ]
     with claim(out) as folder:
         if report:
-            with Painter() as painter:
-                write_report(folder.preview(tables, record), {}, folder.draft, painter)
+            with painting() as painter:
+                results, gallery = folder.preview(tables, record), Gallery([SECTION], folder, painter)
+                gallery.begin(results, {})
+                write_report(results, gallery, folder.draft)
         return folder.publish(tables, record)

@@ -10,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from polargpu.errors import InputError
+from polargpu.report.gallery import Gallery
 from polargpu.report.page import write_report
-from polargpu.report.painter import Painter
+from polargpu.report.painter import painting
 from polargpu.results.record import Record
 from polargpu.results.store import Results, claim
 from polargpu.results.tables import Table
@@ -56,14 +57,18 @@ def run(
     """
     with prepared(load_study(study, scope=sentiment), device, scheduler, progress) as job, claim(out) as folder:
         folder.require_free([*expected_files(job), "run.json", *(["report.html"] if report else [])])
-        with Painter() if report else nullcontext() as painter:
+        with painting() if report else nullcontext() as painter:
             job.folder = folder
             job.files = InputFiles(job.sources, folder.cache)
-            tables = _analyse(job)
+            gallery = Gallery(sections_for(job), folder, painter) if painter else None
+            tables = _analyse(job, gallery)
             record = _record(job) | {"inputs": {name: job.files.describe(name) for name in job.sources}}
-            if painter:
+            if gallery:
                 with job.journal.stage("report", library="matplotlib"):
-                    write_report(folder.preview(tables, record), job.groups, folder.draft, painter)
+                    results = folder.preview(tables, record)
+                    gallery.begin(results, job.groups)
+                    folder.draft_tables(tables)  # while the painters draw
+                    write_report(results, gallery, folder.draft)
         return folder.publish(tables, record)
 
 
@@ -94,7 +99,7 @@ def prepared(study: Study, device: str, scheduler: str | None, progress: bool) -
         yield job
 
 
-def _analyse(job: Job) -> Tables:
+def _analyse(job: Job, gallery: Gallery | None) -> Tables:
     sections = sections_for(job)
     tables: Tables = {}
     for section in sections:
@@ -105,6 +110,8 @@ def _analyse(job: Job) -> Tables:
                 for other in sections:
                     in_background(other.meanwhile, job)
             tables.update(section.analyse(job))
+            if gallery and job.folder and (unfinished := sections[sections.index(section) + 1 :]):
+                gallery.begin(job.folder.preview(tables, _record_so_far(job)), job.groups, unfinished)
         else:
             unused_tables = [kind.key for kind in section.settings if kind.key in job.sources]
             for name in filter(None, [section.skipped_as, *unused_tables]):
@@ -113,10 +120,15 @@ def _analyse(job: Job) -> Tables:
     return tables
 
 
-def _record(job: Job) -> Record:
-    backend = (job.backend.considered or [job.backend])[-1]
+def _record_so_far(job: Job) -> Record:
     record = job.journal.record()
     record["settings"] = job.study.model_dump(mode="json")
+    return record
+
+
+def _record(job: Job) -> Record:
+    backend = (job.backend.considered or [job.backend])[-1]
+    record = _record_so_far(job)
     record["versions"] |= {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
     record["device"] = {"requested": job.device, "chosen": backend.name, "reason": backend.reason}
     if backend.cuda:

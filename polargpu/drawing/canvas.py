@@ -1,22 +1,15 @@
-"""What all figures share: the style, labels that do not overlap, and saving."""
+"""What all figures share: the style, and labels that do not overlap."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterable
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from matplotlib.transforms import Bbox
-from PIL import Image
 
 WIDTH = 7.2  # inches, a journal's full page
 DPI = 300
@@ -24,8 +17,7 @@ DPI = 300
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 MARKERS = "o^sDvPX*"
 GREY = "#8a8a8a"
-_OTHER_SCRIPTS = ("Noto Sans", "Arial Unicode", "Microsoft YaHei", "Nirmala UI", "Leelawadee UI", "WenQuanYi")
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
@@ -106,37 +98,3 @@ def label_points(axes: Any, points: Iterable[tuple[float, float, object]]) -> No
         axes.annotate(short(text), (x, y), (dx, dy), textcoords="offset points", fontsize=6.5, zorder=5, **sides)
         end = axes.transData.inverted().transform(spot + np.array([dx, dy]) * scale)
         axes.add_artist(Line2D([x, end[0]], [y, end[1]], color="0.3", linewidth=0.3, zorder=4))
-
-
-@cache
-def _fonts() -> list[str]:
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    return ["DejaVu Sans", *sorted(name for name in installed if name.startswith(_OTHER_SCRIPTS))]
-
-
-def render(draw: Callable[..., Figure], data: dict[str, Any], stem: Path) -> bytes:
-    """Writes the PNG and the PDF, and returns a smaller image for the page."""
-    with mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        # Searching many fonts is slow, so they are listed only when some text may need them.
-        foreign = any(ord(character) > 0x52F for character in set(repr(_texts(data))))
-        mpl.rcParams.update(_STYLE | {"font.family": _fonts() if foreign else ["DejaVu Sans"]})
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = draw(**data)
-        freeze_layout(figure)
-        canvas: Any = figure.canvas
-        canvas.draw()
-        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    image.save(stem.with_suffix(".png"), dpi=(DPI, DPI), compress_level=2)
-    preview = io.BytesIO()
-    image.reduce(2).save(preview, "webp", quality=88, method=0)
-    return preview.getvalue()
-
-
-def _texts(value: Any) -> Any:
-    if isinstance(value, dict):
-        return [[*value], *map(_texts, value.values())]
-    if hasattr(value, "select_dtypes"):
-        return [value.select_dtypes("str").to_numpy().tolist(), list(value.index)]
-    return value if isinstance(value, str | list | tuple) else None

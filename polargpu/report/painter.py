@@ -10,39 +10,47 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from importlib import import_module
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pkgutil import resolve_name
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from polargpu.errors import first_line
 from polargpu.runtime.threads import cores
 
+T = TypeVar("T")
+Painting = tuple[dict[str, bytes], bool]  # what drawing.render.render returns
 _MOST_WORKERS = 8
+_FIGURES_IN_A_START = 6  # about as many are drawn in the time that a worker takes to start
 
 
 class Painter:
-    """The workers start, and import matplotlib, while the run is still reading its files."""
+    """Starts with one worker, which imports matplotlib while the run is still reading its files."""
 
     def __init__(self) -> None:
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        command = [sys.executable, "-P", "-m", __name__]
-        self._workers = [
-            subprocess.Popen(command, env=environment, **pipes) for _ in range(min(cores(), _MOST_WORKERS))
-        ]
-        self._threads = ThreadPoolExecutor(len(self._workers))
+        self._most = min(cores(), _MOST_WORKERS)
+        self._workers: list[subprocess.Popen[bytes]] = []
         self._idle: SimpleQueue[Any] = SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(self._most)
+        self._asked: list[Future[Any]] = []
+        self._hire(1)
 
-    def __enter__(self) -> "Painter":
-        return self
+    def hire_all(self) -> None:
+        self._hire(self._most)
 
-    def __exit__(self, *_: object) -> None:
+    def submit(self, draw: str, data: dict[str, Any], then: Callable[[Painting], T]) -> Future[T]:
+        """Calls the function that `draw` names on `data`, and gives the files to `then`."""
+        request = pickle.dumps((draw, data))
+        future = self._threads.submit(lambda: then(self._ask(request)))
+        self._asked.append(future)
+        self._hire(1 + sum(not asked.done() for asked in self._asked) // _FIGURES_IN_A_START)
+        return future
+
+    def close(self) -> None:
+        """No `then` is running once this returns."""
         for worker in self._workers:
             worker.kill()
         self._threads.shutdown(cancel_futures=True)
@@ -50,17 +58,21 @@ class Painter:
             with suppress(OSError), worker:
                 pass
 
-    def submit(self, draw: str, data: dict[str, Any], stem: Path) -> Future[bytes]:
-        """A future of the small image from the function that `draw` names."""
-        return self._threads.submit(self._ask, pickle.dumps((draw, data, stem.absolute())))
+    def _hire(self, count: int) -> None:
+        while len(self._workers) < min(count, self._most):
+            environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            worker = subprocess.Popen([sys.executable, "-P", "-m", __name__], env=environment, **pipes)
+            self._workers.append(worker)
+            self._idle.put(worker)
 
-    def _ask(self, request: bytes) -> bytes:
+    def _ask(self, request: bytes) -> Painting:
         worker = self._idle.get()
         try:
             worker.stdin.write(request)
             worker.stdin.flush()
             answer = pickle.load(worker.stdout)
-        except (OSError, EOFError):
+        except (OSError, EOFError, pickle.UnpicklingError):
             raise RuntimeError("its process ended") from None
         finally:
             self._idle.put(worker)
@@ -69,21 +81,40 @@ class Painter:
         return answer
 
 
+_started: ContextVar[Painter | None] = ContextVar("painter", default=None)
+
+
+@contextmanager
+def painting() -> Iterator[Painter]:
+    """Inside another such block it is that block's painter, so that a caller can give it a head start.
+
+    It serves one run: the inner block closes it, as its figures must stop before the draft is cleared.
+    """
+    started = _started.get() or Painter()
+    token = _started.set(started)
+    try:
+        yield started
+    finally:
+        _started.reset(token)
+        started.close()
+
+
 def _serve() -> None:
     gc.set_threshold(200_000)  # as in cli.main
     answers = sys.stdout.buffer
     sys.stdout = sys.stderr
-    from polargpu.drawing.canvas import render
+    from polargpu.drawing.fonts import bundled_fonts
+    from polargpu.drawing.render import render
 
-    for module in ("polargpu.drawing.parties", "matplotlib.backends.backend_pdf", "fontTools.subset"):
-        import_module(module)
+    bundled_fonts()  # made while there is nothing to draw yet
+    gc.freeze()
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        draw, data, stem = pickle.load(sys.stdin.buffer)
-        answer: bytes | Exception
+        draw, data = pickle.load(sys.stdin.buffer)
+        answer: Painting | Exception
         try:
-            answer = render(resolve_name(draw), data, stem)
+            answer = render(resolve_name(draw), data)
         except Exception as error:
-            answer = error if isinstance(error, OSError) else RuntimeError(first_line(error))
+            answer = RuntimeError(first_line(error))
         pickle.dump(answer, answers)
         answers.flush()
 

@@ -56,6 +56,7 @@ class Folder:
         self.out = out
         self.cache = Cache(out / _WORK / "cache")
         self.draft, self._ready = out / _WORK / "draft", out / _WORK / "ready"
+        self._drafted: set[Table] = set()
 
     def require_free(self, names: list[str]) -> None:
         """Refuses to overwrite a file that no run wrote."""
@@ -73,17 +74,23 @@ class Folder:
         """The results before they are published, for their report."""
         return _results(self.out, record, {table.name: frame for table, frame in tables.items() if frame is not None})
 
-    def publish(self, tables: Mapping[Table, pd.DataFrame | None], record: Record) -> Results:
-        """Writes the tables and run.json, and puts them in place with whatever else the draft holds.
-
-        A table without a frame is in the draft already.
-        """
+    def draft_tables(self, tables: Mapping[Table, pd.DataFrame | None]) -> None:
+        """Writes them ahead of `publish`, as far as the disk. A table without a frame is in the draft already."""
         (self.draft / "tables").mkdir(parents=True, exist_ok=True)
+        for table, frame in tables.items():
+            if table not in self._drafted:
+                if frame is not None:
+                    write_table(frame, self.draft / table.file)
+                _flush(self.draft / table.file)
+                self._drafted.add(table)
+
+    def publish(self, tables: Mapping[Table, pd.DataFrame | None], record: Record) -> Results:
+        """Writes the tables and run.json, and puts them in place with whatever else the draft holds."""
+        self.draft_tables(tables)
         frames = {}
         described = {}
         for table, frame in tables.items():
             if frame is not None:
-                write_table(frame, self.draft / table.file)
                 frames[table.name] = frame
                 columns = frame.dtypes.astype(str).to_dict()
                 described[table.name] = {"file": table.file, "rows": len(frame), "columns": columns}
@@ -94,8 +101,7 @@ class Folder:
         text = json.dumps(whole, indent=2)
         (self.draft / "run.json").write_text(text + "\n", "utf-8")
         for file in [*files, "run.json"]:
-            with (self.draft / file).open("rb+") as written:
-                os.fsync(written.fileno())
+            _flush(self.draft / file)
         self.cache.finish()
         # From this rename on, the run counts as done: `load` reads it, and the next run finishes the move.
         self.draft.rename(self._ready)
@@ -147,6 +153,11 @@ def claim(out: str | Path) -> Iterator[Folder]:
             folder.cache.finish()
         shutil.rmtree(folder.draft, ignore_errors=True)
         lock.release()
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def _files_of(record: Path) -> list[str]:
