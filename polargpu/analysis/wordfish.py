@@ -10,6 +10,7 @@ from polargpu.analysis.arguments import finite_columns
 from polargpu.analysis.hashtags import PolarScores
 from polargpu.errors import InputError
 from polargpu.numerics.wordfish import fit_wordfish
+from polargpu.runtime.threads import one_blas_thread
 
 MIN_USERS = 3
 MAX_CELLS = 1_000_000  # the fit is dense, so of a larger table only the most widely used tags are taken
@@ -51,7 +52,8 @@ def wordfish(counts: PolarScores | pd.DataFrame | Any) -> Wordfish:
         raise InputError("counts must not be negative.")
     if np.ptp(values / values.sum(axis=1, keepdims=True), axis=0).max() < 1e-12:
         raise InputError("all documents use the features in the same proportions, so Wordfish has nothing to scale")
-    theta, se, alpha, beta, psi = fit_wordfish(values)
+    with one_blas_thread():  # its products are small, and threads would wait on a core that draws figures
+        theta, se, alpha, beta, psi = fit_wordfish(values)
     rising = theta[-1] - theta[0] if sides is None else theta @ sides[table.index].to_numpy()
     sign = -1 if rising < 0 else 1
     return Wordfish(

@@ -28,7 +28,8 @@ def fit_wordfish(counts: np.ndarray) -> tuple[np.ndarray, ...]:
         alpha, theta = _regress(counts, psi, beta, theta, _THETA_PRECISION)
         alpha = alpha - alpha.mean()
         theta = _standardized(theta)
-        rates = np.exp(np.outer(theta, beta) + psi + alpha[:, None])
+        rates = np.column_stack([theta, np.ones(len(rows)), alpha]) @ np.stack([beta, psi, np.ones(len(columns))])
+        np.exp(rates, out=rates)
         fit = rows @ alpha + columns @ psi + theta @ counts @ beta - rates.sum()
         last = posterior
         posterior = fit - (_BETA_PRECISION * beta @ beta + _THETA_PRECISION * theta @ theta) / 2
@@ -49,19 +50,18 @@ def _regress(
     totals = counts.sum(axis=1)
     pulls = counts @ x
     powers = np.stack([np.ones(len(x)), x, x**2], axis=1)
+    terms = np.stack([x, offset, np.ones(len(x))])
     intercepts = np.empty(len(counts))
     slopes = slopes.copy()
     moving = np.arange(len(counts))
     low = np.full(len(counts), -np.inf)
     high = np.full(len(counts), np.inf)
     while len(moving):
-        rates = np.outer(slopes[moving], x)
-        rates += offset
-        peaks = rates.max(axis=1, keepdims=True)
-        rates -= peaks
+        at = slopes[moving]
+        peaks = np.maximum(at * x.min(), at * x.max()) + offset.max()  # no log rate is higher, so none overflows
+        rates = np.column_stack([at, np.ones(len(at)), -peaks]) @ terms
         total, first, second = (np.exp(rates, out=rates) @ powers).T
         mean = first / total
-        at = slopes[moving]
         gradient = pulls[moving] - totals[moving] * mean - precision * at
         step = (gradient / (totals[moving] * (second / total - mean**2) + precision)).clip(-2, 2)
         low[moving] = np.where(step > 0, at, low[moving])
@@ -70,6 +70,6 @@ def _regress(
         astray = (np.abs(step) > 1e-5) & ((at + step <= low[moving]) | (at + step >= high[moving]))
         step[astray] = ((low[moving[astray]] + high[moving[astray]]) / 2) - at[astray]
         slopes[moving] += step
-        intercepts[moving] = np.log(totals[moving] / total) - peaks[:, 0] - step * mean
+        intercepts[moving] = np.log(totals[moving] / total) - peaks - step * mean
         moving = moving[np.abs(step) > 1e-5]
     return intercepts, slopes

@@ -1,9 +1,9 @@
 """Follows drawn from the paper's Eq. 1."""
 
+import math
+
 import numpy as np
 from scipy import sparse
-from scipy.optimize import brentq
-from scipy.special import expit
 
 from polargpu.runtime.threads import thread_map
 
@@ -28,7 +28,7 @@ def draw_follows(
 
     pilot = draw(rng, max(20, 1_000_000 // len(seats)), 0)[1]
     wanted = min(follows, len(seats) / 4)
-    level = brentq(lambda level: expit(pilot + level).sum(axis=0).mean() - wanted, -30, 10)
+    level = _level(pilot, wanted)
     step = max(50, 500_000 // len(seats))
 
     def block(task: tuple[np.random.Generator, int]) -> tuple[np.ndarray, sparse.csr_array]:
@@ -49,3 +49,19 @@ def draw_follows(
     counts = np.diff([*range(0, users, _BLOCK_USERS), users])
     places, parts = zip(*thread_map(block, zip(rng.spawn(len(counts)), counts, strict=True)), strict=True)
     return np.concatenate(places), sparse.vstack(parts).T.tocsr()
+
+
+def _level(logits: np.ndarray, wanted: float) -> float:
+    """What to add to the members x users logits for a mean of `wanted` follows.
+
+    That mean is concave in the factor on the odds, so Newton's method climbs to it from zero.
+    """
+    odds = np.exp(logits).ravel()
+    total = wanted * logits.shape[1]
+    factor, step = 0.0, np.inf
+    while step > 1e-4 * factor:
+        misses = 1 / (1 + factor * odds)
+        chances = odds * misses  # over the factor
+        step = float((total - factor * chances.sum(dtype=float)) / (chances * misses).sum(dtype=float))
+        factor += step
+    return math.log(factor)
