@@ -1,7 +1,9 @@
 """What the makers of several figures share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,7 @@ class Scene:
     def users(self) -> pd.DataFrame:
         """Enough users for a density."""
         users = self.results.users.drop(columns="id")
-        return users.sample(DENSITY_USERS, random_state=0).sort_index() if len(users) > DENSITY_USERS else users
+        return users.take(np.linspace(0, len(users), min(len(users), DENSITY_USERS), endpoint=False, dtype=int))
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -41,22 +43,22 @@ class Scene:
         return described_members(self.results).query("is_public")
 
     @cached_property
-    def by_party(self) -> dict[str, Any]:
-        members = self.members.drop(columns=["id", "name"])
-        return {"members": members, "parties": parties_in_order(self.results, members["affiliation"])}
+    def parties(self) -> list[str]:
+        return parties_in_order(self.results, self.members["affiliation"])
 
-    def plane(self, x: str, y: str) -> dict[str, Any]:
-        """The users' density over two columns."""
+    def by_party(self, *columns: str) -> dict[str, Any]:
+        """With no other column, so that a change to one does not have the figure drawn again."""
+        return {"members": self.members[[*columns, "affiliation"]], "parties": self.parties}
+
+    def planes(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+        """The users' density over each pair of columns."""
         size = bins(len(self.users), 100)
-        extent: list[float] = []
-        cells = []
-        for name in (x, y):
-            low, high = span(self.users[name], self.members[name])
-            extent += low, high
-            cells.append(np.floor((self.users[name].to_numpy() - low) / (high - low) * size))
-        inside = (np.minimum(*cells) >= 0) & (np.maximum(*cells) < size)
-        counts = np.bincount((cells[0] * size + cells[1])[inside].astype(np.intp), minlength=size**2)
-        return {"x": x, "y": y, "extent": extent, "counts": counts.reshape(size, size)}
+        spans = {name: span(self.users[name], self.members[name]) for name in set(chain(*pairs))}
+        cell = {name: cells(self.users[name].to_numpy(), ends, size) for name, ends in spans.items()}
+        return [
+            {"x": x, "y": y, "extent": [*spans[x], *spans[y]], "counts": cell_counts(cell[x], cell[y], size)}
+            for x, y in pairs
+        ]
 
 
 def parties_in_order(results: Results, party: pd.Series) -> list[str]:
@@ -70,14 +72,25 @@ def parties_in_order(results: Results, party: pd.Series) -> list[str]:
 
 
 def span(*samples: Any) -> tuple[float, float]:
-    low = min(np.quantile(x, 0.002) for x in samples if len(x))
-    high = max(np.quantile(x, 0.998) for x in samples if len(x))
+    quantiles = np.array([np.quantile(x, [0.002, 0.998]) for x in samples if len(x)])
+    low, high = quantiles.min(), quantiles.max()
     margin = 0.06 * (high - low) or 1
     return low - margin, high + margin
 
 
 def bins(count: int, most: int) -> int:
     return int(np.clip(1.5 * count ** (1 / 3), 8, most))
+
+
+def cells(values: np.ndarray, ends: tuple[float, float], size: int) -> np.ndarray:
+    """Which of `size` equal parts of the span each value is in. It is -1 or `size` for one outside."""
+    return np.floor((values - ends[0]) / (ends[1] - ends[0]) * size).clip(-1, size).astype(np.intp)
+
+
+def cell_counts(x: np.ndarray, y: np.ndarray, size: int) -> np.ndarray:
+    """The points in each square, from their `cells`. NumPy's histogram2d takes several times as long."""
+    bordered = size + 2
+    return np.bincount((x + 1) * bordered + y + 1, minlength=bordered**2).reshape(bordered, bordered)[1:-1, 1:-1]
 
 
 def histogram(values: Any, ends: tuple[float, float], size: int) -> tuple[np.ndarray, np.ndarray]:

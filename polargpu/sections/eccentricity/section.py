@@ -15,7 +15,7 @@ from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Exhibit, Section, Written, listed
 from polargpu.sections.issues.keywords import NO_BIOS, bios, has_bios
-from polargpu.sections.scene import DENSITY_USERS, Scene, span
+from polargpu.sections.scene import DENSITY_USERS, Scene, cell_counts, cells, span
 from polargpu.sections.space.evidence import shareable
 from polargpu.sections.space.fit import fitted
 from polargpu.sections.terms.section import find_terms
@@ -151,10 +151,14 @@ def _label_places(positions: np.ndarray, labels: Mapping[str, np.ndarray]) -> di
 
     everyone = flattened(positions[::stride])
     spans = [span(everyone[0]), (0, span(everyone[1])[1])]
+
+    def counts(points: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray:
+        return cell_counts(cells(points[0], spans[0], size), cells(points[1], spans[1], size), size)
+
     places = {}
     for label, rows in labels.items():
         size = int(np.clip(np.sqrt(len(rows) / 6), 4, 30))
-        totals, users = (np.histogram2d(*points, size, spans)[0] for points in (everyone, flattened(positions[rows])))
+        totals, users = counts(everyone, size), counts(flattened(positions[rows]), size)
         expected = totals * len(rows) / len(everyone[0])
         ratio = users / np.where((totals * stride >= MIN_USERS) & (expected >= 1), expected, np.nan)
         places[label] = {"ratio": ratio, "extent": [*spans[0], *spans[1]]}

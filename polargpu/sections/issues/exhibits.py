@@ -69,6 +69,6 @@ def members_on_directions(scene: Scene) -> Exhibit | None:
         return None
     first, second, *rest = kept["issue"]
     farthest = scene.results.angles.set_index("direction").loc[rest, first].nlargest(2).index
-    planes = [scene.plane(first, other) for other in (second, *farthest)]
+    planes = scene.planes([(first, other) for other in (second, *farthest)])
     caption = "The spread of members within a party shows how far it is divided on each issue."
-    return Exhibit("Members on the issues", caption, {"planes": planes} | scene.by_party)
+    return Exhibit("Members on the issues", caption, {"planes": planes} | scene.by_party(first, second, *farthest))

@@ -106,9 +106,9 @@ def space(scene: Scene) -> Exhibit | None:
         caption += f" {hidden:,} accounts that may be private are not shown."
     data = {
         "marginals": {name: histogram(users[name], span(users[name]), bins(len(users), 90)) for name in axes},
-        "planes": [scene.plane(*pair) for pair in combinations(axes, 2)],
+        "planes": scene.planes(list(combinations(axes, 2))),
     }
-    return Exhibit("Users and members", caption, data | scene.by_party)
+    return Exhibit("Users and members", caption, data | scene.by_party(*axes))
 
 
 def methods(results: Results) -> Iterator[str]:

@@ -51,14 +51,16 @@ def made_up_dots(positions: np.ndarray) -> np.ndarray:
     if len(positions) < least:
         return positions[:0]
     share = min(1, _DOTS / len(positions))
-    waiting = [positions]
+    waiting = [np.ascontiguousarray(positions.T)]  # a row for each axis
     dots = []
     while waiting:
         crowd = waiting.pop()
-        if len(crowd) >= 2 * least:
-            widest = crowd[:, crowd.std(axis=0).argmax()]
-            waiting += np.array_split(crowd[np.lexsort([*crowd.T, widest])], 2)
+        size = crowd.shape[1]
+        if size >= 2 * least:
+            half = (size + 1) // 2
+            order = crowd[crowd.var(axis=1).argmax()].argpartition(half)
+            waiting += crowd.take(order[:half], axis=1), crowd.take(order[half:], axis=1)
         else:
-            covariance = np.atleast_2d(np.cov(crowd.T))
-            dots.append(rng.multivariate_normal(crowd.mean(axis=0), covariance, int(share * len(crowd)), method="eigh"))
+            covariance = np.atleast_2d(np.cov(crowd))
+            dots.append(rng.multivariate_normal(crowd.mean(axis=1), covariance, int(share * size), method="eigh"))
     return np.concatenate(dots)

@@ -101,7 +101,8 @@ def term_skewness(scene: Scene) -> Exhibit | None:
         "A point is a term whose users clearly lie off the average. Along a real scale of opinion, skewness "
         "falls as the mean rises."
     )
-    return Exhibit("Position and skewness", caption, {"terms": clear})
+    drawn = {axis: table[["term", f"mean_{axis}", f"skew_{axis}"]] for axis, table in clear.items()}
+    return Exhibit("Position and skewness", caption, {"terms": drawn})
 
 
 def listings(results: Results) -> Iterator[Listing]:

@@ -93,7 +93,7 @@ def member_intervals(scene: Scene) -> Exhibit | None:
     ranked = scene.members.join(scene.results.member_intervals.set_index("id"), on="id").sort_values("dim1")
     ranked = ranked[:: 1 + len(ranked) // 1000][["dim1", "low_dim1", "high_dim1", "affiliation"]]
     caption = f"95% intervals, {'from the bootstrap' if BootstrapFacts.exist(scene.results) else 'to first order'}."
-    return Exhibit("Members on dim1", caption, {"members": ranked, "parties": scene.by_party["parties"]})
+    return Exhibit("Members on dim1", caption, {"members": ranked, "parties": scene.parties})
 
 
 def listings(results: Results) -> Iterator[Listing]:
