@@ -27,9 +27,10 @@ STEPS = {
     "sanitizer": 60,
     "agreement": 80,
     "stages": 45,
+    "chance": 10,
     "sentiment": 80,
     "whole_run": 60,
-    "likelihood": 70,
+    "likelihood": 64,
 }
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-W", "default", "-p", "no:cacheprovider", "-m", "gpu"]
 

@@ -125,6 +125,20 @@ def likelihood(work: Workload) -> Rows:
     yield {"stage": "Likelihood fit", "seconds": seconds, "r_with_ca": r, "passed": r > 0.9}
 
 
+def chance(work: Workload) -> Rows:
+    """The whole test on each device, shuffles included. The draws are the same, so the tables must be too."""
+    graph = polargpu.as_graph(work.matrix)
+    test = partial(polargpu.chance, graph, polargpu.embed(graph, regularization=0, device="cpu"))
+    seconds, table = best_time(partial(test, device="cuda"))
+    yield beside(
+        {"stage": "Test against chance", "seconds": seconds},
+        "the CPU path",
+        partial(test, device="cpu"),
+        lambda theirs: float(np.abs(theirs.to_numpy(float) - table.to_numpy(float)).max()),
+        1e-6,
+    )
+
+
 def sentiment(work: Workload) -> Rows:
     """Model loading and tokenising included."""
     (model, weights), bios = work.model, work.bios

@@ -14,9 +14,13 @@ from benchmarks import placebo_studies as studies
 from benchmarks.claims import KINDS
 from polargpu.analysis import chance
 from polargpu.analysis.parties import party_difference_p
-from polargpu.numerics import significance
+from polargpu.numerics import correspondence, gram, significance
+from polargpu.numerics.correspondence import tables_in_one_batch
 from polargpu.numerics.curveball import same_degrees
 from polargpu.numerics.der import normal_index
+from polargpu.runtime import trust
+from polargpu.runtime.blocks import RowBlocks
+from polargpu.runtime.device import choose
 from tests.helpers import all_pairs_der, dense_ca, random_follows
 
 
@@ -91,6 +95,82 @@ def test_a_wide_graph_and_one_that_cannot_be_shuffled():
     assert not polargpu.chance(wide, polargpu.embed(wide))["beyond_chance"].any()
     full = np.ones((9, 9)) + 9 * np.eye(9)
     assert polargpu.chance(full, polargpu.embed(full))["p"].between(0, 1).all()
+
+
+def test_shuffles_leave_the_graph_alone_and_ignore_the_number_of_cores(monkeypatch):
+    matrix = sparse.csr_array(random_follows(0) * np.random.default_rng(0).integers(1, 9, (400, 25)))
+    before = matrix.toarray()
+    space = polargpu.embed(matrix)
+    tables = []
+    for count in (1, 8):
+        monkeypatch.setattr(chance, "cores", lambda count=count: count)
+        tables.append(polargpu.chance(matrix, space))
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+    np.testing.assert_array_equal(matrix.toarray(), before)
+
+
+@pytest.mark.parametrize("regularization", [0, 0.25])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_tables_made_in_one_batch_equal_a_dense_svd(cuda, weighted, regularization, monkeypatch):
+    monkeypatch.setattr(gram, "_GPU_TILE", 1)  # so that the rows take several tiles
+    rng = np.random.default_rng(0)
+    table = random_follows(0, 700, 25) * (rng.integers(1, 9, (700, 25)) if weighted else 1)
+    draws = list(islice(same_degrees(sparse.csr_array(table), rng), 3))
+    batch = tables_in_one_batch([RowBlocks(draw, choose("cpu")) for draw in draws], regularization, choose(cuda))
+    for draw, made in zip(draws, batch, strict=True):
+        expected = dense_ca(draw.toarray() + regularization * table.mean())[0][:4]
+        np.testing.assert_allclose(made.axes(4, "gram", 0)[0], expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "wide", "sampled", "iterated"])
+def test_the_gpu_gives_the_cpus_answer(cuda, kind, monkeypatch):
+    table = random_follows(0, 30, 400) if kind == "wide" else random_follows(0, 600, 60)
+    if kind == "weighted":
+        table = table * np.random.default_rng(0).integers(1, 9, table.shape)
+    if kind == "sampled":
+        monkeypatch.setattr(chance, "_SAMPLE_EDGES", table.sum() // 3)
+        monkeypatch.setattr(chance, "_SAMPLE_EDGES_PER_MEMBER", 0)
+    if kind == "iterated":
+        monkeypatch.setattr(chance, "_MAX_GRAM_SIDE", 0)
+        monkeypatch.setattr(chance, "cheaper_solver", lambda blocks, count: "randomized")
+    space = polargpu.embed(table, device="cpu")
+    on_gpu, on_cpu = (polargpu.chance(table, space, device=device) for device in (cuda, "cpu"))
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-7, atol=1e-12)
+
+
+@pytest.fixture
+def two_camps():
+    """A clear case, which six draws settle, and its space."""
+    follows = np.random.default_rng(0).random((600, 20)) < np.kron([[0.6, 0.2], [0.2, 0.6]], np.ones((300, 10)))
+    return follows, polargpu.embed(follows, dimensions=1, device="cpu")
+
+
+def test_the_draws_share_one_launch(stand_in, two_camps):
+    assert polargpu.chance(*two_camps, device="cuda")["shuffles"].tolist() == [6]
+    assert stand_in.launches == ["probe", "fill_tile"]
+
+
+def test_a_batch_that_does_not_fit_is_drawn_singly(stand_in, two_camps, monkeypatch):
+    def full(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(correspondence, "stacked_half_grams", full)
+    pd.testing.assert_frame_equal(polargpu.chance(*two_camps, device="cuda"), polargpu.chance(*two_camps, device="cpu"))
+    assert stand_in.launches.count("fill_tile") == 6
+
+
+@pytest.mark.parametrize(
+    ("device", "seconds", "expected"),
+    [("cuda", 0, "cuda"), ("auto", 0, "cpu"), ("auto", 1e6, "cuda"), ("cpu", 1e6, "cpu")],
+)
+def test_the_record_names_where_the_draws_ran(stand_in, study, monkeypatch, device, seconds, expected):
+    batches = []
+    monkeypatch.setattr(trust, "run_self_check", lambda: None)
+    monkeypatch.setattr(chance, "product_seconds", lambda degrees, columns: seconds)
+    monkeypatch.setattr(chance, "tables_in_one_batch", lambda *given: batches.append(1) or tables_in_one_batch(*given))
+    record = polargpu.run(study, out=study.parent / "out", device=device, report=False).record
+    assert [stage["device"] for stage in record["stages"] if stage["stage"] == "chance"] == [expected]
+    assert bool(batches) == (expected == "cuda")
 
 
 def test_nothing_is_said_or_drawn_about_a_shuffled_graph(study):

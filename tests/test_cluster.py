@@ -107,7 +107,7 @@ def test_two_workers_give_the_local_tables_and_outlive_a_kill(with_model, monkey
     with cluster(with_model.parent, SLOW, SLOW) as (address, _, workers):
         # So the graph's cannot run in this process, as that of its shuffles does.
         monkeypatch.setattr(correspondence, "half_gram", None)
-        monkeypatch.setattr(fit, "chance", lambda *arguments, seed: expected.chance.set_index("axis"))
+        monkeypatch.setattr(fit, "chance", lambda *arguments, **options: expected.chance.set_index("axis"))
         with killed_during_sentiment(with_model, workers[0]):
             results = run(with_model, scheduler=address)
         assert workers[0].poll() is not None

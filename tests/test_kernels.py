@@ -114,7 +114,7 @@ def test_twin_gram(device, weighted, monkeypatch):
     half = chosen.to_host(gram.half_gram(block, chosen.xp.asarray(weights)))
     off_diagonal = ~np.eye(40, dtype=bool)
     np.testing.assert_allclose((half + half.T)[off_diagonal], ((table.T * weights) @ table)[off_diagonal])
-    for width in (1, 4, 6):
+    for width in (1, 3, 4, 6):
         x, y = rng.random((40, width)), rng.random((1300, width))
         np.testing.assert_allclose(chosen.to_host(block.times(chosen.xp.asarray(x))), table @ x)
         np.testing.assert_allclose(chosen.to_host(block.transpose_times(chosen.xp.asarray(y))), table.T @ y)

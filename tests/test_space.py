@@ -131,7 +131,6 @@ def test_two_substantial_components_are_named():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_components_equal_scipys(seed, monkeypatch):
-    monkeypatch.setattr(components, "_SAMPLES", (1, 2))
     monkeypatch.setattr(components, "_SPAN", 20)
     matrix = sparse.csr_array(np.random.default_rng(seed).random((150, 80)) < 0.006 * (1 + seed))
     expected = connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))[1][:80]

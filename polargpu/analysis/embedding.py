@@ -237,10 +237,13 @@ def cheaper_solver(matrix: RowBlocks, count: int) -> str:
         return "randomized"
     if matrix.backend.cuda and not matrix.backend.cluster:  # there the Gram matrix is a dense product
         return "gram" if matrix.shape[1] <= _MAX_GPU_GRAM_SIDE else "randomized"
-    iterating = 0.005 * count + 1.6e-8 * -(-count // 4) * (matrix.host.nnz + 20 * matrix.shape[0])
-    return (
-        "gram" if gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix)) < iterating else "randomized"
-    )
+    gram = gram_seconds(np.diff(matrix.host.indptr), matrix.shape[1], len(matrix))
+    return "gram" if gram < iterating_seconds(matrix, count) else "randomized"
+
+
+def iterating_seconds(matrix: RowBlocks, count: int) -> float:
+    """Roughly what the randomized solver takes on one core."""
+    return 0.005 * count + 1.6e-8 * -(-count // 4) * (matrix.host.nnz + 20 * matrix.shape[0])
 
 
 def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndarray:
@@ -253,7 +256,7 @@ def rare_member_shares(contributions: np.ndarray, masses: np.ndarray) -> np.ndar
 def _axis_signs(members: Cloud, sides: np.ndarray | None) -> np.ndarray:
     """Each axis has its longer tail of members on the positive side, unless `sides` settles dim1."""
     x = members.coordinates / np.sqrt(members.masses @ members.coordinates**2)
-    skews = members.masses @ x**3
+    skews = members.masses @ (x**2 * x)  # NumPy is slow at cubes
     # On a symmetric axis, the first member that is off the centre decides.
     first_off_centre = x[(np.abs(x) > 1e-4).argmax(axis=0), np.arange(x.shape[1])]
     signs = np.sign(np.where(np.abs(skews) > 1e-6, skews, first_off_centre))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polargpu.analysis.chance import chance
 from polargpu.analysis.eccentricity import eccentricity
 from polargpu.analysis.embedding import embed
 from polargpu.analysis.polarization import der
@@ -23,6 +24,7 @@ def first_difference() -> str | None:
     checks: dict[str, Callable[[str], Any]] = {
         "the gram solver": lambda device: embed(counts, solver="gram", device=device).users,
         "the randomized solver": lambda device: embed(follows, solver="randomized", device=device).users,
+        "the test against chance": lambda device: chance(counts, space, device=device)["null_mean"],
         "the members' errors": lambda device: member_errors(counts, space, device=device),
         "the likelihood fit": lambda device: embed(follows, dimensions=3, model="likelihood", device=device).users,
         "DER": lambda device: der(points[:, 0], device=device),

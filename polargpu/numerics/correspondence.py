@@ -4,11 +4,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from polargpu.numerics.gram import half_gram
+from polargpu.numerics.gram import half_gram, stacked_half_grams
 from polargpu.numerics.svd import ANGLE, leading_eigenpairs, randomized_eigenpairs
 from polargpu.runtime.blocks import Block, RowBlocks
-from polargpu.runtime.device import Array
+from polargpu.runtime.device import Array, Backend
 from polargpu.runtime.threads import one_blas_thread
 
 _THREADED_SIDE = 1500  # below this, BLAS threads gain less than they cost the next pass by spinning
@@ -99,6 +100,19 @@ def fill_of(matrix: RowBlocks, regularization: float) -> float:
 def partial_sums(matrix: RowBlocks, fill: float) -> list[Array]:
     """All that these rows add to a table's axes. Those of several sets of rows add up."""
     return matrix.run(_margins, fill) + matrix.run(_gram, fill)
+
+
+def tables_in_one_batch(matrices: list[RowBlocks], regularization: float, gpu: Backend) -> list[Table]:
+    """Tables on the host, whose Gram matrices the GPU makes together. The matrices share their shape and total."""
+    first = matrices[0]
+    fill = fill_of(first, regularization)
+    stack = sparse.vstack([matrix.host for matrix in matrices], format="csr")
+    block = Block(stack.indptr, stack.indices, None if first.binary else stack.data, stack.shape[1], gpu.name)
+    halves = gpu.to_host(stacked_half_grams(block, _row_weights(block, fill), len(matrices)))
+    return [
+        Table(matrix, regularization, [*matrix.run(_margins, fill), half])
+        for matrix, half in zip(matrices, halves, strict=True)
+    ]
 
 
 def reciprocal_averages(matrix: RowBlocks, columns: np.ndarray) -> tuple[np.ndarray, ...]:

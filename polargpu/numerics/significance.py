@@ -1,7 +1,6 @@
 """How often chance alone would give a result, and the bar that every finding must clear."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtr
 # A report makes several kinds of claim. At 1% for each kind, one of pure noise is silent about 95% of the time.
 LEVEL = 0.01
 Z = float(ndtri(0.975))  # standard errors to each end of a 95% interval
-_DRAWS = (6, 16, 60)  # each batch is drawn only while some answer is in doubt
+FEWEST_DRAWS = 6
+_DRAWS = (FEWEST_DRAWS, 16, 60)  # each batch is drawn only while some answer is in doubt
 _TILTS = np.sinh(np.linspace(0, 9, 120)[1:]) / 300  # in units of one over the standard deviation
 _SUPPORT = 600
 
@@ -42,15 +42,15 @@ def _put(values: np.ndarray, order: np.ndarray, shape: tuple[int, ...]) -> np.nd
     return adjusted
 
 
-def against_draws(observed: np.ndarray, draws: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def against_draws(observed: np.ndarray, draw: Callable[[int], Iterable[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """The chance of each value or a higher one among the draws, and the draws that it took to tell.
 
     It is the larger of the share of draws that reach the value and Student's t for one more draw, so a few
-    draws settle a clear case.
+    draws settle a clear case. `draw(n)` makes n more.
     """
     drawn: list[np.ndarray] = []
     for count in _DRAWS:
-        drawn += islice(draws, count - len(drawn))
+        drawn += draw(count - len(drawn))
         null = np.array(drawn)
         spread = null.std(axis=0, ddof=1) * np.sqrt(1 + 1 / count) + 1e-12
         reached = (null >= observed - 1e-9).mean(axis=0)

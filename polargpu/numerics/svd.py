@@ -35,9 +35,10 @@ def randomized_eigenpairs(
 
     A fixed number of power steps, as in the usual randomized SVD, misses axes when the spectrum is flat.
     """
-    # A block as wide as `count` finds repeated values. A GPU pays little more for a wider one.
+    # A block as wide as `count` finds repeated values. A GPU pays little more for a wider one, but a rough answer
+    # depends on the width, and must be the same on both devices.
     xp = backend.xp
-    width = min(size, max(count, 16 * backend.cuda))
+    width = min(size, max(count, 16) if backend.cuda and angle <= ANGLE else count)
     room = min(size, (_MAX_BLOCKS + 1) * width)
     # Vectors are rows here, so that the part of the basis in use is contiguous.
     basis = xp.empty((room, size))

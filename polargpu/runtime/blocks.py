@@ -102,52 +102,60 @@ class Block:
         return self._transpose_on_gpu @ y if self.backend.cuda else self._by_fours(_scatter, y, self.columns)
 
     def _by_fours(self, loop: Any, vectors: np.ndarray, length: int) -> np.ndarray:
-        """Four vectors take little longer than one, and a fixed number needs compiling only once."""
+        """Four vectors share one reading of the entries, and their sums fit in registers."""
         table = vectors.reshape(len(vectors), -1)
         products = []
         for first in range(0, table.shape[1], 4):
-            four = table[:, first : first + 4]
-            count = four.shape[1]
-            product = np.zeros((length, 4))
-            loop(*self.for_loops, _padded_to_four(four), product)
-            products.append(product[:, :count])
+            some = np.require(table[:, first : first + 4], np.float64, ["C", "W"])
+            product = np.zeros((length, some.shape[1]))
+            loop(*self.for_loops, some, product)
+            products.append(product)
         return (products[0] if len(products) == 1 else np.hstack(products)).reshape(length, *vectors.shape[1:])
 
 
-def _padded_to_four(table: np.ndarray) -> np.ndarray:
-    if table.shape[1] == 4:
-        return np.require(table, np.float64, ["C", "W"])
-    padded = np.zeros((len(table), 4))
-    for column in range(table.shape[1]):
-        padded[:, column] = table[:, column]
-    return padded
-
-
+# In these two the compiler moves the tests of `count` out of the inner loop, so a missing vector costs nothing.
 @compiled
 def _gather(indptr: Array, indices: Array, weights: Array, x: Array, out: Array) -> None:
+    count = x.shape[1]
     for row in range(len(out)):
         a = b = c = d = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             column = indices[entry]
             weight = 1.0 if weights is None else weights[entry]
             a += weight * x[column, 0]
-            b += weight * x[column, 1]
-            c += weight * x[column, 2]
-            d += weight * x[column, 3]
-        out[row, 0], out[row, 1], out[row, 2], out[row, 3] = a, b, c, d
+            if count > 1:
+                b += weight * x[column, 1]
+            if count > 2:
+                c += weight * x[column, 2]
+            if count > 3:
+                d += weight * x[column, 3]
+        out[row, 0] = a
+        if count > 1:
+            out[row, 1] = b
+        if count > 2:
+            out[row, 2] = c
+        if count > 3:
+            out[row, 3] = d
 
 
 @compiled
 def _scatter(indptr: Array, indices: Array, weights: Array, y: Array, out: Array) -> None:
+    count = y.shape[1]
     for row in range(len(y)):
-        a, b, c, d = y[row, 0], y[row, 1], y[row, 2], y[row, 3]
+        a = y[row, 0]
+        b = y[row, 1] if count > 1 else 0.0
+        c = y[row, 2] if count > 2 else 0.0
+        d = y[row, 3] if count > 3 else 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             column = indices[entry]
             weight = 1.0 if weights is None else weights[entry]
             out[column, 0] += weight * a
-            out[column, 1] += weight * b
-            out[column, 2] += weight * c
-            out[column, 3] += weight * d
+            if count > 1:
+                out[column, 1] += weight * b
+            if count > 2:
+                out[column, 2] += weight * c
+            if count > 3:
+                out[column, 3] += weight * d
 
 
 def call_on_block(function: Callable[..., Any], to_host: bool, block: Block, *arguments: Any) -> tuple[Array, ...]:

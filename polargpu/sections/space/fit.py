@@ -65,8 +65,8 @@ def fitted(job: Job) -> Fitted:
             return embed(graph, **settings.model_dump(), sides=sides, spectrum=_SPECTRUM, seed=seed, device=job.backend)
 
     def shuffle() -> pd.DataFrame:
-        with job.journal.stage("chance"):
-            return chance(graph, space, seed=seed)
+        with job.stage("chance"):
+            return chance(graph, space, seed=seed, device=job.backend)
 
     space = job.cached("space", place, job.keys.get("sample"), settings, job.study.parties, seed, job.backend.name)
     job.journal.notes += _notes(job, space, sides)
