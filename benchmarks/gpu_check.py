@@ -27,6 +27,7 @@ STEPS = {
     "sanitizer": 60,
     "agreement": 80,
     "stages": 45,
+    "bootstrap": 20,
     "chance": 10,
     "sentiment": 80,
     "whole_run": 60,

@@ -125,6 +125,20 @@ def likelihood(work: Workload) -> Rows:
     yield {"stage": "Likelihood fit", "seconds": seconds, "r_with_ca": r, "passed": r > 0.9}
 
 
+def bootstrap(work: Workload) -> Rows:
+    """200 draws. They are the same on both devices, so the errors must be too."""
+    graph = polargpu.as_graph(work.matrix)
+    draw = partial(polargpu.bootstrap, graph, polargpu.embed(graph, regularization=0, device="cpu"))
+    seconds, found = best_time(partial(draw, device="cuda"), 2)
+    yield beside(
+        {"stage": "200 bootstrap draws", "seconds": seconds},
+        "the CPU path",
+        partial(draw, device="cpu"),
+        lambda theirs: float((theirs.members - found.members).abs().max(axis=None)),
+        1e-6,
+    )
+
+
 def chance(work: Workload) -> Rows:
     """The whole test on each device, shuffles included. The draws are the same, so the tables must be too."""
     graph = polargpu.as_graph(work.matrix)

@@ -32,13 +32,14 @@ class _Part:
 def write_report(results: Results, gallery: Gallery, folder: Path) -> None:
     """Writes report.html in `folder`, and waits for the figures. What cannot be made becomes a note in the record."""
     failure = "report.html could not be made"
-    fill_in: Callable[[list[Picture]], str] | None = None
+    fill_in = None
     page = None
     with excused(results, failure):
         fill_in = _page_without_figures(results)
     pictures = gallery.finish(results)
-    with excused(results, failure):
-        page = fill_in(pictures) if fill_in else None
+    if fill_in is not None:
+        with excused(results, failure):
+            page = fill_in(pictures)
     if page:
         folder.mkdir(exist_ok=True)
         (folder / "report.html").write_text(page, "utf-8")
