@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import pkgutil
 import shutil
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -90,15 +91,10 @@ def test_rapids_is_used_and_each_kernel_runs_once(rapids_stand_in, stand_in, stu
     results = run(study, "cuda")
     assert_same_tables(results, clean, 1e-7)
     assert {stage["library"] for stage in results.record["stages"]} >= {"cudf", "cuml", "cupy"}
-    assert sorted(stand_in.launches) == [
-        "bin_labels",
-        "bin_users",
-        "deposit",
-        "fill_tile",
-        "interpolate",
-        "probe",
-        "smooth",
-    ]
+    launches = Counter(stand_in.launches)
+    # One tile makes the space, and one more serves each batch of up to eight shuffles.
+    assert 2 <= launches.pop("fill_tile") <= 3 + clean.chance["shuffles"].iloc[0] / 8
+    assert launches == dict.fromkeys(["bin_labels", "bin_users", "deposit", "interpolate", "probe", "smooth"], 1)
     assert set(stand_in.allocators) == {"the pool"}
 
 

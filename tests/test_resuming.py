@@ -15,8 +15,10 @@ import torch
 import polargpu
 from polargpu.models import classifier
 from polargpu.numerics import der
+from polargpu.report.painter import Painter
 from polargpu.results.cache import Cache
 from polargpu.runtime import fingerprints
+from polargpu.study import inputs
 from tests.helpers import ROOT, append, assert_same_tables, edit, snapshot
 from tests.test_sentiment import some_texts
 
@@ -46,7 +48,7 @@ def test_editing_an_issue_reuses_the_slow_stages(with_model):
     second = run(with_model)
     assert (from_cache(first), from_cache(second)) == (
         set(),
-        {"sample", "space", "chance", "sentiment", "terms", "posts"},
+        {"sample", "space", "chance", "words", "sentiment", "terms", "posts"},
     )
     assert_same_tables(second, run(with_model, "fresh"), 0)
     assert second.record["notes"] == first.record["notes"]
@@ -72,6 +74,39 @@ def test_an_edit_is_never_served_stale(study, name, old, new):
     edit(path, old, new)
     os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert_same_tables(run(study), run(study, "fresh"), 0)
+
+
+def test_only_files_that_were_touched_are_hashed_again(study, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(inputs, "_CLOCK_TICK_NS", 0)
+    monkeypatch.setattr(inputs, "file_digest", lambda path: hashed.append(path.name) or fingerprints.file_digest(path))
+    run(study)
+    path = study.parent / "members.csv"
+    stamp = path.stat()
+    edit(path, '"D"', '"R"')
+    os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    hashed.clear()
+    described = run(study).record["inputs"]
+    assert hashed == ["members.csv"]
+    assert described == run(study, "fresh").record["inputs"]
+
+
+def test_only_figures_that_change_are_drawn_again(study, monkeypatch):
+    drawn, submit = [], Painter.submit
+
+    def figures(out):
+        drawn.clear()
+        folder = polargpu.run(study, out=study.parent / out, device="cpu").folder
+        return {path.name: path.read_bytes() for path in (folder / "figures").iterdir()}
+
+    monkeypatch.setattr(
+        Painter, "submit", lambda self, name, *a, **k: drawn.append(name) or submit(self, name, *a, **k)
+    )
+    before = figures("out")
+    edit(study, '["democrat"]', '["democrat", "atheist"]')
+    after = figures("out")
+    assert 0 < len(drawn) < len(before) / 2
+    assert before != after == figures("fresh")
 
 
 def test_sentiment_is_keyed_by_text_and_model(with_model):
@@ -205,6 +240,8 @@ def test_a_cache_from_someone_else_runs_no_code(tmp_path):
 
     cache = Cache(tmp_path)
     cache.put("stage", "key", Hostile())
+    cache.finish()
+    assert (tmp_path / "stage/key.entry").exists()
     assert cache.get("stage", "key") is None
     assert not (tmp_path / "ran").exists()
 
@@ -214,5 +251,5 @@ def test_every_kind_of_entry_comes_back_from_the_cache(study, space):
     study.write_text(study.read_text().split("[issues.religion]")[0])
     append(study, f"[uncertainty]\nbootstrap = 20\n[sample]\nmin_follows = 15\n[space]\n{space}\n")
     first, second = run(study), run(study)
-    assert from_cache(second) == {"sample", "space", "chance", "terms", "bootstrap"}
+    assert from_cache(second) == {"sample", "space", "chance", "words", "terms", "bootstrap"}
     assert_same_tables(second, first, 0)

@@ -1,15 +1,18 @@
 import itertools
+import re
 import warnings
 from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.stats import skew
 
 import polargpu
 from polargpu import match_regions, terms
 from polargpu.text import phrases
+from polargpu.text.runs import split_runs
 from tests.helpers import append
 
 
@@ -45,12 +48,40 @@ def test_a_short_list_is_the_start_of_a_long_one(top, paired):
     pd.testing.assert_frame_equal(short, expected)
 
 
+def first_entries(keys, values):
+    return dict(zip(keys.to_pylist()[::-1], values.to_pylist()[::-1], strict=True))
+
+
+def test_the_singulars_are_lemminflects():
+    from lemminflect import getAllLemmas
+
+    ours = first_entries(*phrases._singulars())
+    assert ours["women"] == "woman"
+    words = np.random.default_rng(0).choice(sorted(ours), 300).tolist()
+    theirs = {word: getAllLemmas(word, "NOUN").get("NOUN") for word in words}
+    common = {word: lemmas[0] for word, lemmas in theirs.items() if lemmas}  # the rest are proper nouns
+    assert len(common) > 200
+    assert {word: ours[word] for word in common} == common
+
+
+@pytest.mark.parametrize("letters", [2, 26])  # with 26, nearly every run is new, and the table must grow
+def test_runs_against_a_regular_expression(letters):
+    rng = np.random.default_rng(0)
+    alphabet = [*"aBcdefghijklmnopqrstuvwxyz"[:letters], *"é \t \n "]
+    texts = ["".join(rng.choice(alphabet, rng.integers(30))) for _ in range(500)]
+    runs = split_runs(pa.array(texts, pa.large_string()).slice(3))
+    distinct = runs.distinct.to_pylist()
+    assert len(set(distinct)) == len(distinct)
+    found = [[distinct[code] for code in codes] for codes in np.split(runs.codes, runs.offsets[1:-1])]
+    assert found == [re.findall(r"\n|\S+", text.lower()) for text in texts[3:]]
+
+
 def test_the_lexicon_is_textblobs():
     from textblob.en import lexicon
 
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # it leaves its file open
         theirs = dict(lexicon.items())
-    ours = dict(zip(*(column.to_pylist() for column in phrases._lexicon()), strict=True))
+    ours = first_entries(*phrases._lexicon())
     assert ours.keys() == set(map(str.lower, theirs))
     assert all(ours[word] == tag for word, tag in theirs.items() if word.islower())
 

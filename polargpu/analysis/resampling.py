@@ -90,7 +90,8 @@ class GroupDraws:
         self._given = given
         self._whole = whole
         self._rng = rng
-        self._blocks = given.graph.row_blocks(given.backend)
+        cpu = choose("cpu")
+        self._blocks = given.graph.row_blocks(cpu)
         group_of = rng.permutation(len(positions)) % GROUPS
         by_group = np.argsort(group_of.astype(np.uint8), kind="stable")
         groups = np.split(by_group, np.cumsum(np.bincount(group_of))[:-1])
@@ -105,7 +106,6 @@ class GroupDraws:
         errors = der_index(whole.lines, given.alpha, given.backend, with_error=True, points=positions)[1]
         self._der_pulls = (own - own.mean(axis=0)) * errors / (own.std(axis=0) * np.sqrt(GROUPS)).clip(1e-300)
 
-        cpu = choose("cpu")
         sample = np.sort(rng.choice(len(positions), min(_DER_USERS, len(positions)), replace=False))
         self._sample = RowBlocks(matrix[sample], cpu)
         self._sample_indices = self._der(whole.lines, positions[sample])
@@ -119,15 +119,18 @@ class GroupDraws:
         while True:
             counts = self._rng.multinomial(GROUPS, np.full(GROUPS, 1 / GROUPS), _BATCH)
             weights = backend.xp.asarray(counts, dtype=np.float64)
-            sums = [(weights @ part.reshape(GROUPS, -1)).reshape(_BATCH, *part.shape[1:]) for part in self._sums]
-            with one_blas_thread():
-                draws = backend.map(partial(self._draw, counts, sums), range(_BATCH))
+            sums = [
+                backend.to_host(weights @ part.reshape(GROUPS, -1)).reshape(_BATCH, *part.shape[1:])
+                for part in self._sums
+            ]
+            with one_blas_thread():  # the rest of a draw is too small for a GPU
+                draws = thread_map(partial(self._draw, counts, sums), range(_BATCH))
             yield from draws
 
     def _der(self, lines: np.ndarray, points: np.ndarray) -> np.ndarray:
         return der_index(lines, self._given.alpha, choose("cpu"), with_error=False, points=points, together=True)[0]
 
-    def _draw(self, batch_counts: np.ndarray, batch_sums: list[Array], number: int) -> Draw | None:
+    def _draw(self, batch_counts: np.ndarray, batch_sums: list[np.ndarray], number: int) -> Draw | None:
         space = self._given.space
         counts = batch_counts[number]
         fitted = space.members.to_numpy()
@@ -135,7 +138,7 @@ class GroupDraws:
         values, standard = Table(self._blocks, space.regularization, sums).axes(fitted.shape[1], "gram", 0)
         if len(values) < fitted.shape[1] or values[0] > 1 - 1e-9:  # it has lost an axis, or fallen apart
             return None
-        masses = self._given.backend.to_host(sums[0])
+        masses = sums[0]
         rotation, *_ = procrustes(standard * values, fitted, masses / masses.sum())
         members = np.where(masses[:, None] > 0, standard * values @ rotation, np.nan)
         place = partial(mean_scores, scores=standard @ rotation, fill=space.fill)

@@ -88,7 +88,7 @@ def fit_spatial_model(
 
 def _along(covariances: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """The variances on the turned axes."""
-    return ((covariances @ rotation) * rotation).sum(axis=1)
+    return covariances.reshape(len(covariances), -1) @ (rotation[:, None] * rotation).reshape(-1, rotation.shape[1])
 
 
 def _member_variances(matrix: csr_array, fit: likelihood.Fit, rotation: np.ndarray, backend: Backend) -> np.ndarray:

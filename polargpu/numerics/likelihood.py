@@ -103,9 +103,7 @@ def _given_members(block: Block, start: Array, members: Array) -> tuple[Array, .
     return users, value + _penalties(users, block.row_sums, USER_PRIOR).sum(), expected - observed, hessians
 
 
-def place(
-    matrix: RowBlocks, others: np.ndarray, prior: Prior, start: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def place(matrix: RowBlocks, others: np.ndarray, prior: Prior, start: Array = None) -> tuple[np.ndarray, np.ndarray]:
     """The best rows, given the other side, and the covariances of their positions."""
     start = _starting_rows(matrix, others) if start is None else start
     with one_blas_thread():
@@ -113,8 +111,8 @@ def place(
     return rows, covariances
 
 
-def _starting_rows(matrix: RowBlocks, others: np.ndarray) -> np.ndarray:
-    return matrix.run(_starts, others, stacked=1)[0]
+def _starting_rows(matrix: RowBlocks, others: np.ndarray) -> Array:
+    return matrix.run(_starts, others, stacked=1, stay=True)[0]
 
 
 def _starts(block: Block, others: Array) -> tuple[Array]:
@@ -152,16 +150,16 @@ def fit_likelihood(matrix: csr_array, positions: np.ndarray, backend: Backend, t
 
 def _search(
     blocks: RowBlocks, members: np.ndarray, weight: int, history: deque[tuple[np.ndarray, np.ndarray]], tolerance: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
+) -> tuple[Array, np.ndarray, np.ndarray, float, int]:
     """L-BFGS, scaled by each member's own Hessian. `history` carries the curvature to the next sample."""
     users = _starting_rows(blocks, members)
     passes = 0
     edges = weight * blocks.transpose_times(np.ones(len(users)))
 
-    def evaluate(members: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    def evaluate(members: np.ndarray) -> tuple[Array, float, np.ndarray, np.ndarray]:
         nonlocal passes
         passes += 1
-        converged, *sums = blocks.run(_given_members, members, per_row=users, stacked=1)
+        converged, *sums = blocks.run(_given_members, members, per_row=users, stacked=1, stay=True)
         value, gradient, hessians = (weight * blocks.backend.to_host(part) for part in sums)
         slopes, curvatures = _penalty_derivatives(members, edges, MEMBER_PRIOR)
         value = float(value[0] + _penalties(members, edges, MEMBER_PRIOR).sum())

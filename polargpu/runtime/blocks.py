@@ -203,15 +203,18 @@ class RowBlocks:
             block = Block(offsets, np.asarray(matrix.indices[entries]), weights, self.shape[1], device)
             self._blocks.append(cluster.hold(block) if cluster else block)
 
-    def run(self, function: Callable[..., Any], *shared: Any, per_row: Array = None, stacked: int = 0) -> list[Any]:
+    def run(
+        self, function: Callable[..., Any], *shared: Any, per_row: Array = None, stacked: int = 0, stay: bool = False
+    ) -> list[Any]:
         """`function(block, [its rows of per_row,] *shared)` for every block.
 
         The first `stacked` of its results have a row for each row, and are joined on the host. The rest
-        are summed on the device.
+        are summed on the device. With `stay`, the first are only wanted as a later pass's `per_row`, and are left on
+        a GPU that holds the whole matrix.
         """
         while True:
             try:
-                return self._pass(function, shared, per_row, stacked)
+                return self._pass(function, shared, per_row, stacked, stay)
             except MemoryError:  # CuPy's OutOfMemoryError is one
                 if not self.backend.cuda or self.backend.cluster or self._size < _SMALLEST_BLOCK:
                     raise
@@ -219,7 +222,9 @@ class RowBlocks:
             self._resident = False
             self._cut(min(self._size, self.host.nnz) // 2)
 
-    def _pass(self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array, stacked: int) -> list[Any]:
+    def _pass(
+        self, function: Callable[..., Any], shared: tuple[Any, ...], per_row: Array, stacked: int, stay: bool
+    ) -> list[Any]:
         backend = self.backend
         if backend.cluster:
             shared = tuple(a.get() if backend.cuda and isinstance(a, backend.xp.ndarray) else a for a in shared)
@@ -228,13 +233,15 @@ class RowBlocks:
             for block, rows in zip(self._blocks, self._rows, strict=True)
         ]
         call = partial(call_on_block, function, bool(backend.cluster))
-        wholes = dict[int, np.ndarray]()
+        wholes = dict[int, Array]()
+        on_gpu = backend.cuda and not backend.cluster and self._resident
+        empty = backend.xp.empty if on_gpu else np.empty
 
         def stack(number: int, results: tuple[Array, ...]) -> list[Array]:
             """Returns the rest. Threads do this themselves, since filling new memory can be most of a pass."""
             for k, part in enumerate(results[:stacked]):
-                whole = wholes.setdefault(k, np.empty((self.shape[0], *part.shape[1:])))
-                whole[self._rows[number]] = part if backend.cluster else backend.to_host(part)
+                whole: Array = wholes.setdefault(k, empty((self.shape[0], *part.shape[1:])))
+                whole[self._rows[number]] = part if on_gpu or backend.cluster else backend.to_host(part)
             return list(map(backend.xp.asarray, results[stacked:]))
 
         def here(number: int) -> list[Array]:
@@ -252,7 +259,8 @@ class RowBlocks:
         for rest in rests:
             for total, part in zip(totals, rest, strict=True):
                 total += part
-        return [*(wholes[k] for k in range(stacked)), *totals]
+        joined = [wholes[k] for k in range(stacked)]
+        return [*(map(backend.to_host, joined) if on_gpu and not stay else joined), *totals]
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """A x, on the host."""
