@@ -117,6 +117,8 @@ def _pieces(wanted: Wanted, layout: Layout) -> Iterator[bytearray]:
 def _likely_row_end(text: bytearray) -> int:
     """A late line break that follows an even number of quotes. Only a stray quote makes that a wrong guess."""
     end = last = line_end(text)
+    if b'"' not in text:  # far quicker than counting
+        return end
     quotes = np.count_nonzero(np.frombuffer(text, np.uint8)[:end] == ord('"'))
     for _ in range(_LINES_IN_A_ROW):
         if quotes % 2 == 0 or end <= 0:
