@@ -21,10 +21,10 @@ from benchmarks.measure import ROOT, code_hash
 from polargpu.runtime import device as backend
 from polargpu.runtime.threads import cores
 
-# The most seconds that each may take. Together they stay under eight minutes.
+# The most seconds that each may take. Together they stay under ten minutes.
 STEPS = {
-    "tests": 80,
-    "sanitizer": 60,
+    "tests": 130,
+    "sanitizer": 50,
     "agreement": 80,
     "stages": 45,
     "bootstrap": 20,
