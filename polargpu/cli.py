@@ -138,11 +138,17 @@ def compare(
     before: Annotated[Path, typer.Argument(metavar="RESULTS_A")],
     after: Annotated[Path, typer.Argument(metavar="RESULTS_B")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the comparison.")],
+    party: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="A renamed party. May be repeated.")
+    ] = None,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Place two runs in one space, and show what changed."""
 
-    print(polargpu.summary(polargpu.compare(before, after, out=out, device=device.value)))
+    if unpaired := [pair for pair in party or () if "=" not in pair]:
+        raise InputError(f"--party takes the old name and the new, as in UMP=LR, not {unpaired[0]!r}.")
+    parties = dict(pair.split("=", 1) for pair in party or ())
+    print(polargpu.summary(polargpu.compare(before, after, out=out, parties=parties, device=device.value)))
 
 
 @app.command()

@@ -27,6 +27,7 @@ from polargpu.runtime.threads import thread_stream
 _BY_CHANCE = 4  # standard errors, within which the waves' activity or a member's popularity count as equal
 _SPAN = 1 << 17  # edges at a time
 _SHUFFLES = 999
+_AXES_FOR_SCALES = 10
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Placed:
     weights: np.ndarray  # of its members in that mean; 0 for those who are no anchors
     users: pd.DataFrame
     spreads: np.ndarray  # of the anchors' principal coordinates
+
+    def only(self, columns: pd.Index) -> "Placed":
+        kept = self.users.columns.get_indexer(columns)
+        return replace(self, scores=self.scores[:, kept], users=self.users[columns], spreads=self.spreads[kept])
 
     def sum_over_edges(self, function: Callable[[sparse.csr_array, np.ndarray], np.ndarray]) -> np.ndarray:
         """`function` gets a block of edges and, axis by axis, where each edge's user lies by their other follows.
@@ -96,12 +101,18 @@ def _centred(values: np.ndarray) -> np.ndarray:
 
 
 def common_space(
-    waves: list[Wave], like: pd.DataFrame, anchors: pd.Index, min_follows: int, real_axes: int, backend: Backend
+    waves: list[Wave],
+    like: pd.DataFrame,
+    scales: pd.DataFrame,
+    anchors: pd.Index,
+    min_follows: int,
+    real_axes: int,
+    backend: Backend,
 ) -> tuple[list[Placed], list[str]]:
     """Both waves placed by the `anchors` that they share, and notes on what was evened out.
 
     Other members are placed by their followers. The axes take their number, order and signs from `like`, the
-    first run's members.
+    first run's members. After them comes the direction that best fits each column of `scales`, the members' scores.
     """
     min_follows = max(min_follows, 2)
     notes = []
@@ -126,19 +137,25 @@ def common_space(
     weights = _popularity_weights(cores)
     both = sparse.vstack([core if (own == 1).all() else core * own for core, own in zip(cores, weights, strict=True)])
     stacked = Graph(both.tocsr().sorted_indices(), pd.RangeIndex(both.shape[0]), shared)
-    space = embed(stacked, dimensions=like.shape[1], model="ca", weights="raw", device=backend)
-    order, signs = _matching_axes(space.members, like, real_axes)
-    scores = pd.DataFrame(space.transition("members")[0][:, order] * signs, space.members.index, like.columns)
+    count = like.shape[1]
+    room = max(count, min(_AXES_FOR_SCALES, len(shared) // 10)) if len(scales.columns) else count
+    space = embed(stacked, dimensions=room, model="ca", weights="raw", device=backend)
+    order, signs = _matching_axes(space.members.iloc[:, :count], like, real_axes)
+    positions = space.members.to_numpy()
+    targets = scales.loc[space.members.index].to_numpy()
+    lines = np.hstack([np.eye(room)[:, order] * signs, np.linalg.lstsq(_centred(positions), _centred(targets))[0]])
+    columns = like.columns.append(scales.columns)
+    scores = pd.DataFrame(space.transition("members")[0] @ lines, space.members.index, columns)
 
     placed = []
-    spreads = space.members.to_numpy()[:, order].std(axis=0)
+    spreads = (positions @ lines).std(axis=0)
     for wave, graph, own in zip(waves, graphs, weights, strict=True):
         own = pd.Series(own, shared)[scores.index].reindex(graph.members, fill_value=0).to_numpy()
         if space.dropped_members:  # outside the largest component
             graph = graph.keep(users=_degrees(graph, scores.index) >= min_follows)
         points = scores.reindex(graph.members, fill_value=0).to_numpy()
         users = (graph.matrix @ (points * own[:, None])) / (graph.matrix @ own)[:, None]
-        users = pd.DataFrame(users, graph.users, like.columns)
+        users = pd.DataFrame(users, graph.users, columns)
         placed.append(Placed(replace(wave, graph=graph), points, own, users, spreads))
     return placed, notes
 

@@ -7,6 +7,7 @@ from polargpu.analysis.embedding import rare_member_shares
 from polargpu.analysis.popularity import popularity_bias
 from polargpu.analysis.space import Space
 from polargpu.core.frames import looked_up
+from polargpu.core.parties import are_many
 
 
 def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
@@ -21,6 +22,8 @@ def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
     effective_members: 1 over the sum of squared contributions; how many members it rests on.
     rare_share: the contribution of its most extreme members that hold 1% of the mass.
     tied_users: the share of users whose position on it equals another's.
+    lone_party, lone_share: the party, of five members to a quarter of them, whose distance from all the rest makes
+        most of the members' variance on it, and that share. Over a half, the party has captured the axis.
 
     Args:
         space: From `embed`.
@@ -43,6 +46,7 @@ def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
     if party is not None:
         parties = looked_up(party, space.members.index, "party", "the members").astype("str").fillna("").to_numpy()
     biases = [popularity_bias(column, space.followers(), parties) for column in members.T]
+    lone = [_lone_party(column, parties) for column in members.T]
     users = space.users.to_numpy().T
     return pd.DataFrame(
         {
@@ -55,9 +59,24 @@ def diagnose(space: Space, *, party: pd.Series | None = None) -> pd.DataFrame:
             "tied_users": list(map(_tied_share, users)),
             "popularity_side": [bias.side for bias in biases],
             "popularity_members": [bias.members for bias in biases],
+            "lone_party": [name for name, _ in lone],
+            "lone_share": [share for _, share in lone],
         },
         space.users.columns.rename("axis"),
     )
+
+
+def _lone_party(x: np.ndarray, party: np.ndarray | None) -> tuple[str, float]:
+    """A large party against the rest is the main division, and no artefact."""
+    if party is None:
+        return "", np.nan
+    groups = pd.Series(x - x.mean()).groupby(party)
+    sizes = groups.size().drop("", errors="ignore")
+    sizes = sizes[sizes.between(5, len(x) / 4)]
+    if sizes.empty or not are_many(pd.Series(party)):
+        return "", np.nan
+    shares = groups.mean()[sizes.index] ** 2 * sizes / (len(x) - sizes) / x.var()
+    return str(shares.idxmax()), float(shares.max())
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:

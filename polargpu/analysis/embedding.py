@@ -15,6 +15,7 @@ from polargpu.analysis.weights import WEIGHTS, damped, weight_pivot
 from polargpu.core.frames import looked_up
 from polargpu.core.graph import Graph
 from polargpu.core.limits import MAX_DIMENSIONS
+from polargpu.core.parties import are_many
 from polargpu.errors import ConvergenceError, InputError, require_choice
 from polargpu.io.graphs import as_graph
 from polargpu.numerics.correspondence import Cloud, Table, reciprocal_averages
@@ -38,6 +39,7 @@ def embed(
     weights: str = "auto",
     min_follows: int | str = "auto",
     sides: pd.Series | None = None,
+    party: pd.Series | None = None,
     spectrum: int = 0,
     seed: int = 0,
     device: str | Backend = "auto",
@@ -56,10 +58,11 @@ def embed(
         regularization: The share of the mean cell to add to every cell; "auto" keeps rarely followed members from
             capturing an axis.
         model: "ca", or "likelihood" for the paper's Eq. 1; "auto" fits that where famous members would pass for
-            moderates.
+            moderates, or where there are many parties.
         weights: "raw" or "log"; "auto" damps heavy ones.
         min_follows: Users with fewer are left out; "auto" is 3.
         sides: -1 or +1 by member id. dim1 points to the +1 side.
+        party: Each member's, by id, for the choice of model.
         spectrum: The least number of rows of `inertia`.
         seed: Of the random draws.
         device: "auto", "cpu" or "cuda".
@@ -82,6 +85,7 @@ def embed(
     graph = damped(graph, pivot)
     if sides is not None:
         sides = looked_up(sides, graph.members, "sides", "the members")
+    many_parties = party is not None and are_many(looked_up(party, graph.members, "party", "the members"))
 
     strength = None if regularization == "auto" else float(regularization)
     space = _correspondence(graph, components, dimensions, strength, backend, solver, sides, spectrum, seed)
@@ -93,7 +97,7 @@ def embed(
     )
     if model == "likelihood":
         return _with_likelihood(graph, space, backend, with_errors=True)
-    if model == "auto" and strength is None and _needs_likelihood(graph, space):
+    if model == "auto" and strength is None and _needs_likelihood(graph, space, many_parties):
         try:
             return _with_likelihood(graph, space, backend, with_errors=True)
         except ConvergenceError:  # the diagnostics then show the bias
@@ -190,9 +194,9 @@ def _unshrunk(space: Space, blocks: RowBlocks) -> Space:
     )
 
 
-def _needs_likelihood(graph: Graph, space: Space) -> bool:
+def _needs_likelihood(graph: Graph, space: Space, many_parties: bool) -> bool:
     """The model knows nothing of weights, so a weighted graph is left alone."""
-    biased = fame_pulls_inwards(space.members.to_numpy(), space.followers(), len(space.users))
+    biased = many_parties or fame_pulls_inwards(space.members.to_numpy(), space.followers(), len(space.users))
     return biased and graph.matrix.data.min() == graph.matrix.data.max()
 
 

@@ -36,6 +36,7 @@ class Terms:
     _uses: csr_array = field(repr=False)  # users x terms
     _signs: np.ndarray = field(repr=False)  # of each user
     _cells: _Cells = field(repr=False)
+    _middles: dict[str, float] = field(repr=False)  # of the scales; that of an axis is 0
 
     @cached_property
     def rows(self) -> list[np.ndarray]:
@@ -57,7 +58,11 @@ class Terms:
         for signed, table in self.table.groupby(self.table["sentiment"] != "any"):
             for measure, axis in product(("mean", "skew"), axes):
                 values = table.loc[table[f"p_{axis}"] <= LEVEL, f"{measure}_{axis}"]
-                ends = {"low": values[values < 0].nsmallest(count), "high": values[values > 0].nlargest(count)}
+                middle = self._middles.get(axis, 0) if measure == "mean" else 0
+                ends = {
+                    "low": values[values < middle].nsmallest(count),
+                    "high": values[values > middle].nlargest(count),
+                }
                 for end, best in ends.items():
                     described = table.loc[best.index, ["term", "sentiment", "users"]].assign(value=best)
                     rows += [(signed, measure, axis, end, *row) for row in described.itertuples(index=False)]
@@ -66,7 +71,15 @@ class Terms:
         )
 
 
-def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, min_users: int = MIN_USERS) -> Terms:
+def terms(
+    bios: Any,
+    positions: Any,
+    *,
+    scales: pd.DataFrame | None = None,
+    sentiment: Any = None,
+    top: int = 2000,
+    min_users: int = MIN_USERS,
+) -> Terms:
     """The best terms by C-value, log2(words + 1) x (users - the mean users of the longer terms that hold it).
 
     p is for a term's mean lying over a tenth of a standard deviation from that of all users with a bio, adjusted
@@ -75,6 +88,7 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
     Args:
         bios: One text for each user.
         positions: A row for each of those users, with a column for each axis.
+        scales: The same users' scores on further scales, which are treated as axes under their columns' names.
         sentiment: 1 to 5. If every bio has a score, as many signed terms follow: "liberal" in negative bios (1, 2),
             neutral ones (3) and positive ones (4, 5) are then three terms.
         top: How many terms to keep.
@@ -92,6 +106,13 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
             f"There are {len(bios.index):,} bios and {len(positions):,} positions. Give one of each per user."
         )
     points = np.ascontiguousarray(finite_columns(positions, "positions"))
+    axes = axis_names(points.shape[1])
+    middles = {}
+    if scales is not None and len(scales.columns):
+        scores = finite_columns(row_for_row(scales, bios.given, "scales", "bios"), "scales")
+        middles = dict(zip(scales.columns, scores.mean(axis=0), strict=True))
+        points = np.hstack([points, scores])
+        axes += list(scales.columns)
     signs = np.zeros(len(points), dtype=np.int8)
     groups = {"any": [0]}
     if stars is not None and stars[bios.written].all():
@@ -110,9 +131,9 @@ def terms(bios: Any, positions: Any, *, sentiment: Any = None, top: int = 2000, 
     by_axis = thread_map(lambda axis: _mean_and_skew(users.uses, signs, axis.copy(), cells), points.T)
     moments = np.column_stack([axis[measure] for measure in (0, 1) for axis in by_axis])
     p = _mean_tests(table, moments, points.compress(bios.written, axis=0))
-    columns = [f"{measure}_{axis}" for measure in ("mean", "skew", "p") for axis in axis_names(points.shape[1])]
+    columns = [f"{measure}_{axis}" for measure in ("mean", "skew", "p") for axis in axes]
     table = table[["term", "sentiment", "users", "c_value"]].astype({"term": "str", "sentiment": "str"})
-    return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), users.uses, signs, cells)
+    return Terms(table.join(pd.DataFrame(np.hstack([moments, p]), columns=columns)), users.uses, signs, cells, middles)
 
 
 def _spelt(ranked: pd.DataFrame, keys: np.ndarray, spellings: list[str]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 
 from polargpu.analysis.embedding import ca_seconds, likelihood_seconds
 from polargpu.commands.run import prepared
+from polargpu.core.parties import are_many
 from polargpu.report.summary import outline
 from polargpu.runtime.threads import cores
 from polargpu.sections.base import listed
@@ -16,7 +17,8 @@ from polargpu.sections.issues.keywords import bios, has_bios, mentions
 from polargpu.sections.registry import load_study
 from polargpu.sections.sample.network import network
 from polargpu.sections.sentiment.section import plan
-from polargpu.sections.space.fit import SpaceSettings, require_room
+from polargpu.sections.space.fit import require_room
+from polargpu.sections.space.settings import SpaceSettings
 from polargpu.sections.uncertainty.section import UncertaintySettings
 from polargpu.study.job import Job
 
@@ -93,7 +95,9 @@ def _keywords(job: Job) -> Iterator[str]:
 
 def _fitting_seconds(job: Job) -> float:
     graph = network(job).graph
-    fit = likelihood_seconds(graph) if job.settings(SpaceSettings).model == "likelihood" else ca_seconds(graph)
+    model = job.settings(SpaceSettings).model
+    many = "party" in network(job).members and are_many(network(job).members["party"])
+    fit = likelihood_seconds(graph) if model == "likelihood" or (model == "auto" and many) else ca_seconds(graph)
     return (1 + job.settings(UncertaintySettings).bootstrap) * fit / cores()
 
 

@@ -1,5 +1,6 @@
 """`polargpu compare`: what changed between two finished runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from polargpu.errors import InputError
@@ -21,6 +22,7 @@ def compare(
     after: Results | str | Path,
     *,
     out: str | Path,
+    parties: Mapping[str, str] | None = None,
     device: str = "auto",
     report: bool = True,
 ) -> Results:
@@ -30,6 +32,7 @@ def compare(
         before: The first wave's run, or its folder.
         after: The second wave's.
         out: The folder for the comparison.
+        parties: From a party's name in the first wave to that in the second, or to "" if it is not there.
         device: "auto", "cpu" or "cuda".
         report: False leaves out the page and the figure.
 
@@ -40,7 +43,7 @@ def compare(
     if Path(out, USERS.file).exists() or Path(out, HASHTAGS.file).exists():
         raise InputError(f"{out} holds the results of a study, which this would replace. Choose another --out.")
     journal = Journal()
-    frames = compare_runs(runs, choose(device), journal)
+    frames = compare_runs(runs, parties or {}, choose(device), journal)
     tables = {table: frames[table.name] for table in SECTION.tables if table.name in frames}
     record = journal.record()
     record["settings"] = {"parties": runs[0].record["settings"]["parties"]}

@@ -7,13 +7,12 @@ import pandas as pd
 import pyarrow as pa
 
 from polargpu.analysis.space import along
-from polargpu.analysis.survey import SurveyMap
 from polargpu.core.graph import Graph
 from polargpu.core.ids import lookup
 from polargpu.errors import InputError
 from polargpu.io.follows import read_follows
 from polargpu.io.graphs import as_graph
-from polargpu.io.profiles import SCALE
+from polargpu.io.layout import SCALE
 from polargpu.io.tables import Source
 from polargpu.results.cache import drafted
 from polargpu.results.store import Results
@@ -21,6 +20,7 @@ from polargpu.results.tables import write_table
 from polargpu.runtime.cluster import connect
 from polargpu.sections.issues.directions import kept_directions
 from polargpu.sections.space.stored import network_results, stored_space
+from polargpu.sections.survey.scales import stored_scales
 from polargpu.study.inputs import source_of
 from polargpu.study.reading import validated
 from polargpu.study.settings import FollowsTable
@@ -70,8 +70,8 @@ def project(
         positions = space.place(graph, device=backend) if accounts else space.project(graph, device=backend)
 
     table = along(positions, kept_directions(results)[positions.columns])
-    if "survey_map" in results.tables:
-        table = table.join(SurveyMap(results.survey_map.set_index("scale")).apply(positions).add_prefix(SCALE))
+    if scales := stored_scales(results):
+        table = table.join(scales.apply(positions, users=not accounts).add_prefix(SCALE))
     table = table.assign(**_coverage(graph, rows >= 0, accounts))
     if out is not None:
         with drafted(Path(out), Path(out).with_name(f".partial-{Path(out).name}")) as draft:

@@ -13,8 +13,9 @@ from matplotlib.transforms import Bbox
 
 WIDTH = 7.2  # inches, a journal's full page
 DPI = 300
-# Okabe and Ito's palette, which colour-blind readers can tell apart. The first two are the two sides.
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Parties have their own.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
+SIDES = ("#7B3294", "#1B9E77")  # of an issue; red and blue would suggest left and right
 MARKERS = "o^sDvPX*"
 GREY = "#8a8a8a"
 STYLE: dict[Any, Any] = {
@@ -31,7 +32,9 @@ STYLE: dict[Any, Any] = {
 }
 _MOST_COVERED = 3  # dots under one label
 _OFFSETS = [
-    (x * far, y * far) for far in (3, 9, 17, 27) for x, y in ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.3, 0), (-1.3, 0))
+    (x * far, y * far)
+    for far in (3, 7, 15, 25, 38)
+    for x, y in ((1, 1), (-1, 1), (1, -1), (-1, -1), (1.3, 0), (-1.3, 0))
 ]
 
 
@@ -69,32 +72,41 @@ def freeze_layout(figure: Figure) -> None:
         figure.set_layout_engine(None)
 
 
-def label_points(axes: Any, points: Iterable[tuple[float, float, object]]) -> None:
-    """Labels the points in order. One with no clear place near it goes without."""
+def label_points(
+    axes: Any, points: Iterable[tuple[float, float, object]], *, always: bool = False, size: float = 6.5
+) -> None:
+    """Labels the points in order. One with no clear place near it goes without, or with `always` covers dots."""
     freeze_layout(axes.figure)
     points = list(points)
     renderer = axes.figure.canvas.get_renderer()
     scale = DPI / 72
     spots = [axes.transData.transform(point[:2]) for point in points]
-    taken = [Bbox([spot - 2 * scale, spot + 2 * scale]) for spot in spots]
+    taken = [Bbox([spot, spot]).padded((4 if always else 2) * scale) for spot in spots]
     dots = axes.transData.transform(
         np.concatenate(
             [dots.get_offsets() for dots in axes.collections if hasattr(dots, "get_sizes")] or [np.zeros((0, 2))]
         )
     )
     for (x, y, text), spot in zip(points, spots, strict=True):
-        size = np.add(Text(text=short(text), fontsize=6.5, figure=axes.figure).get_window_extent(renderer).size, scale)
-        free = []
-        for dx, dy in _OFFSETS:
-            corner = spot + np.array([dx, dy]) * scale - size * [dx < 0, (dy < 0) + (dy == 0) / 2]
-            box = Bbox([corner, corner + size])
-            if axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1) and not box.count_overlaps(taken):
-                free.append((box.padded(scale).count_contains(dots), dx, dy, box))
-        covered, dx, dy, box = min(free, key=lambda choice: choice[0], default=(np.inf, 0, 0, box))
-        if covered > _MOST_COVERED:
+        extent = np.add(
+            Text(text=short(text), fontsize=size, figure=axes.figure).get_window_extent(renderer).size, scale
+        )
+        places = []
+        for dx, dy in _OFFSETS[6:] if always else _OFFSETS[:24]:  # what must be named has a larger mark
+            corner = spot + np.array([dx, dy]) * scale - extent * [dx < 0, (dy < 0) + (dy == 0) / 2]
+            box = Bbox([corner, corner + extent])
+            clashes = box.count_overlaps(taken) + 2 * (
+                not (axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1))
+            )
+            places.append((clashes, 0 if always else box.padded(scale).count_contains(dots), dx, dy, box))
+        clashes, covered, dx, dy, box = min(places, key=lambda place: place[:2])
+        if not always and (clashes or covered > _MOST_COVERED):
             continue
         taken.append(box)
         sides = {"ha": "right" if dx < 0 else "left", "va": "center" if dy == 0 else "top" if dy < 0 else "bottom"}
-        axes.annotate(short(text), (x, y), (dx, dy), textcoords="offset points", fontsize=6.5, zorder=5, **sides)
+        backing = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.6} if always else None
+        axes.annotate(
+            short(text), (x, y), (dx, dy), textcoords="offset points", fontsize=size, zorder=5, bbox=backing, **sides
+        )
         end = axes.transData.inverted().transform(spot + np.array([dx, dy]) * scale)
         axes.add_artist(Line2D([x, end[0]], [y, end[1]], color="0.3", linewidth=0.3, zorder=4))

@@ -39,7 +39,7 @@ def read_follows(
     size = sum(path.stat().st_size for path in source.paths)
     cudf = backend.for_work(size / _BYTES_PER_CORE_SECOND).rapids("cudf")
     on_gpu = None
-    if cudf and size < memory / 8:
+    if cudf and size < memory / 8 and not source.filters:
         with suppress(MemoryError, RuntimeError, ValueError, OverflowError):  # Arrow then reads it, or says why not
             on_gpu = encode_with_cudf(cudf, source)
     if on_gpu:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import pyarrow as pa
 
 from polargpu.errors import InputError
 
+SCALE = "survey_"  # starts the role of each of a survey's columns, and its name in the results
+WHERE = "where."  # starts the role of a column that only chooses rows
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ID_ROLES = ("id", "source", "target", "author")
 # Known exports: the table, columns that identify the export, and its names for our default columns.
@@ -52,6 +55,7 @@ class Wanted:
     encoding: str = "utf-8"
     decimal: str | None = None
     per_member: bool = False  # each file lists the followers of the member that it is named after
+    filters: Mapping[str, Any] = field(default_factory=dict)  # by role, the value or values of the rows to keep
 
 
 @dataclass(frozen=True)
@@ -123,9 +127,11 @@ def missing_column(wanted: Wanted, path: Path, headers: list[list[str]]) -> Inpu
     header = max(headers, key=lambda cells: (len(find_columns(wanted, path, cells)), min(2, len(cells))), default=[])
     role = next(role for role in wanted.required if role not in find_columns(wanted, path, header))
     seen = ", ".join(repr(cell[:40]) for cell in header[:40]) or "none"
+    name = wanted.required[role]
+    key = "scales" if role.startswith(SCALE) else role.partition(".")[0]
+    near = "".join(f", perhaps {cell[:40]!r}" for cell in get_close_matches(name, header, n=1, cutoff=0.7))
     return InputError(
-        f"{path} has no column {wanted.required[role]!r}; its columns are {seen}. "
-        f"Set {role} in [{wanted.name}] to the right name."
+        f"{path} has no column {name!r}; its columns are {seen}. Set {key} in [{wanted.name}] to the right name{near}."
     )
 
 

@@ -14,10 +14,10 @@ from polargpu.core.parties import party_key, party_name
 from polargpu.core.spellings import NONE
 from polargpu.errors import InputError
 from polargpu.io import tables
+from polargpu.io.layout import SCALE
 from polargpu.io.numbers import MISSING, numbers
 from polargpu.runtime.threads import thread_map, thread_stream
 
-SCALE = "survey_"  # starts the role of each of a survey's columns
 _PART_ROWS = 1 << 17
 _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "benchmark": {},
@@ -28,6 +28,10 @@ _NUMBER_ROLES: dict[str, dict[str, Any]] = {
     "sentiment": {"whole": True, "low": 1, "high": 5},
 }
 _VOTEVIEW_PARTIES = {"100": "D", "200": "R", "328": "I"}
+
+
+class RepeatedIdError(InputError):
+    """Two rows give one id different values."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,9 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     respelled = raw.codes[earlier] != raw.codes[later]
     if (conflicts := differ & respelled if last_wins else differ).any():
         which = int(conflicts.argmax())
-        raise InputError(
+        raise RepeatedIdError(
             f"{rows.place(int(later[which]), 'id')}: the id {raw.names[raw.codes[later[which]]].as_py()!r} "
-            f"has other values in an earlier row. Keep one of the two"
+            f"has other values in an earlier row. Keep one of the two, or choose rows with where in [{source.name}]"
             + (", or set exact_ids = true if case tells ids apart." if respelled[which] else ".")
         )
     unnamed = frame[coded.codes < 0]

@@ -13,12 +13,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from polargpu.core.limits import LIMITS, require_at_most
 from polargpu.errors import InputError, first_line
+from polargpu.io.filters import RowFilter
 from polargpu.io.layout import Layout, Wanted, opened, plain, plain_name, refuse_float_ids
 
 _UNREADABLE = (
@@ -78,7 +80,7 @@ class Rows:
 
     source: Source
     columns: dict[str, pa.ChunkedArray]
-    spans: list[tuple[Layout, range]]  # which data rows of which files these are
+    spans: list[tuple[Layout, range | np.ndarray]]  # which data rows of which files these are
 
     def text(self, role: str) -> pa.ChunkedArray:
         return self.columns[role].cast(pa.large_string()).fill_null("")
@@ -104,17 +106,27 @@ class Rows:
 def stream(source: Source) -> Iterator[Rows]:
     """The table in parts of a few megabytes. There is always at least one."""
     total = 0
+    row_filter = RowFilter(source)
     for layout in source.layouts:
         done = 0
         with explained(source, layout.path):
             for table in _format(layout.kind).read(source, layout):
+                span: range | np.ndarray = range(done, done + len(table))
+                done += len(table)
+                total += len(table)
+                require_at_most("edges" if source.name == "follows" else "rows", total, source.where)
+                if source.filters:
+                    kept = row_filter.rows(table)
+                    if not len(kept):
+                        continue
+                    span = span[0] + kept
+                    table = table.drop_columns(list(source.filters)).take(kept)
                 columns = dict(zip(table.column_names, table.columns, strict=True))
                 if source.per_member:
                     member = re.sub(_ENDINGS, "", plain_name(layout.path).name, count=1)
                     columns["target"] = pa.chunked_array([pa.repeat(member, len(table))])
-                yield _short_enough(Rows(source, columns, [(layout, range(done, done + len(table)))]))
-                done, total = done + len(table), total + len(table)
-                require_at_most("edges" if source.name == "follows" else "rows", total, source.where)
+                yield _short_enough(Rows(source, columns, [(layout, span)]))
+    row_filter.require_matches(source.where)
     if not total:
         roles = [*source.layouts[0].columns, *source.required]
         yield Rows(source, dict.fromkeys(roles, pa.chunked_array([[]], pa.string())), [])

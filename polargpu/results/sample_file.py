@@ -32,6 +32,12 @@ def write_sample(graph: Graph, groups: IssueGroups, folder: Path) -> None:
     np.savez(folder / SAMPLE.file, allow_pickle=False, **arrays)
 
 
+def fitted_members(results: Results) -> pd.DataFrame:
+    """Those who made the space. They come before any supplementary ones."""
+    members = results.members
+    return members[~members["supplementary"]] if "supplementary" in members else members
+
+
 def has_sample(results: Results) -> bool:
     """Format 1 stored none."""
     return SAMPLE.file in results.record["files"]
@@ -41,7 +47,7 @@ def read_sample(results: Results) -> tuple[Graph, IssueGroups]:
     path = current_file(results.folder, SAMPLE.file)
     if not has_sample(results):
         raise InputError(f"{results.folder} is from a polargpu that did not store the edges. Run the study again.")
-    users, members = pd.Index(results.users["id"]), pd.Index(results.members["id"])
+    users, members = pd.Index(results.users["id"]), pd.Index(fitted_members(results)["id"])
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             indices, indptr = arrays["indices"], arrays["indptr"]

@@ -7,7 +7,9 @@ from pydantic import Field, create_model
 
 from polargpu.errors import require_choice
 from polargpu.sections.accounts import section as accounts
+from polargpu.sections.base import Section
 from polargpu.sections.change import section as change
+from polargpu.sections.colours import choose_colours
 from polargpu.sections.diagnostics import section as diagnostics
 from polargpu.sections.eccentricity import section as eccentricity
 from polargpu.sections.hashtags import section as hashtags
@@ -19,6 +21,7 @@ from polargpu.sections.regions import section as regions
 from polargpu.sections.sample import section as sample
 from polargpu.sections.sentiment import section as sentiment
 from polargpu.sections.space import section as space
+from polargpu.sections.space.settings import SURVEY_DIMENSIONS
 from polargpu.sections.survey import section as survey
 from polargpu.sections.terms import section as terms
 from polargpu.sections.uncertainty import section as uncertainty
@@ -28,6 +31,7 @@ from polargpu.study.settings import Study
 
 SECTIONS = (
     change.SECTION,  # what differs between two runs
+    Section(prepare=choose_colours),  # give each party its colour
     hashtags.READING,  # read the posts
     sample.SECTION,  # read the edges and profiles, and draw the sample
     keywords.SPLITTING,  # start to split the bios into words
@@ -55,8 +59,19 @@ StudyFile = create_model("StudyFile", __base__=Study, **_SETTINGS)
 
 def load_study(path: str | Path, *, scope: str | None = None) -> Study:
     """`scope` overrides the file's sentiment scope."""
-    study = read_study(StudyFile, Path(path))
+    study = _with_room_for_scales(read_study(StudyFile, Path(path)))
     if scope is None:
         return study
     require_choice("sentiment", scope, get_args(sentiment.Scope))
     return study.model_copy(update={"sentiment": dict(study)["sentiment"].model_copy(update={"scope": scope})})
+
+
+def _with_room_for_scales(study: Study) -> Study:
+    """With a survey, the likelihood model gets more dimensions, unless the study sets them."""
+    tables = dict(study)
+    own = tables["space"].under(study.method)
+    weighted = study.follows and study.follows.weight
+    likelihood = own.model == "likelihood" or (own.model == own.regularization == "auto" and not weighted)
+    if tables["survey"] is None or not likelihood or "dimensions" in own.model_fields_set:
+        return study
+    return study.model_copy(update={"space": tables["space"].model_copy(update={"dimensions": SURVEY_DIMENSIONS})})

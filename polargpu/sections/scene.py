@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from polargpu.analysis.space import axes_in
-from polargpu.core.parties import party_key
 from polargpu.results.privacy import described_members
 from polargpu.results.store import Results
+from polargpu.sections.colours import Styles, styles_of
 from polargpu.study.job import UserGroups
 
 DENSITY_USERS = 300_000
+LEAST_SHOWN_PARTY = 3  # members
 
 
 @dataclass(frozen=True)
@@ -43,32 +44,30 @@ class Scene:
         return described_members(self.results).query("is_public")
 
     @cached_property
-    def parties(self) -> list[str]:
-        return parties_in_order(self.results, self.members["affiliation"])
+    def parties(self) -> Styles:
+        return styles_of(self.results)
 
     def by_party(self, *columns: str) -> dict[str, Any]:
         """With no other column, so that a change to one does not have the figure drawn again."""
         return {"members": self.members[[*columns, "affiliation"]], "parties": self.parties}
 
-    def planes(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
-        """The users' density over each pair of columns."""
+    def planes(self, pairs: Sequence[tuple[str, str]], spans: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+        """The users' density over each pair of columns, and the parties' means there."""
         size = bins(len(self.users), 100)
-        spans = {name: span(self.users[name], self.members[name]) for name in set(chain(*pairs))}
+        spans = spans or {name: span(self.users[name], self.members[name]) for name in set(chain(*pairs))}
         cell = {name: cells(self.users[name].to_numpy(), ends, size) for name, ends in spans.items()}
+        by_party = self.members[self.members["affiliation"].isin(list(self.parties))].groupby("affiliation")
+        means = by_party[list(spans)].mean()[by_party.size() >= LEAST_SHOWN_PARTY]
         return [
-            {"x": x, "y": y, "extent": [*spans[x], *spans[y]], "counts": cell_counts(cell[x], cell[y], size)}
+            {
+                "x": x,
+                "y": y,
+                "extent": [*spans[x], *spans[y]],
+                "counts": cell_counts(cell[x], cell[y], size),
+                "means": means[[x, y]],
+            }
             for x, y in pairs
         ]
-
-
-def parties_in_order(results: Results, party: pd.Series) -> list[str]:
-    """The negative and the positive party, then the others by size. The order sets the colours."""
-    sizes = party[party != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spelled = {party_key(name): name for name in sizes.index}
-    sides = [spelled.get(party_key(name), name) for name in results.record["settings"]["parties"].values()]
-    if not any(name in sizes for name in sides):
-        sides = []
-    return list(dict.fromkeys([*sides, *sizes.index, ""]))
 
 
 def span(*samples: Any) -> tuple[float, float]:

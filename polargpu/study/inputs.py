@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from polargpu.errors import InputError
 from polargpu.io.folders import folder_source
-from polargpu.io.profiles import SCALE
+from polargpu.io.layout import SCALE, WHERE
 from polargpu.io.tables import Source
 from polargpu.results.cache import Cache
 from polargpu.runtime.fingerprints import file_digest
@@ -42,8 +42,9 @@ def source_of(table: InputTable, folder: Path, where: object) -> Source:
         role: column for role, column in table if role not in InputTable.model_fields and isinstance(column, str)
     }
     scales = {SCALE + scale: scale for scale in getattr(table, "scales", ())}
-    columns = columns | scales
-    needed = {*table.essential, *table.model_fields_set, *scales}
+    filtered = {WHERE + column: column for column in table.where}
+    columns = columns | scales | filtered
+    needed = {*table.essential, *table.model_fields_set, *scales, *filtered}
     source = Source(
         name,
         tuple(paths),
@@ -51,6 +52,7 @@ def source_of(table: InputTable, folder: Path, where: object) -> Source:
         optional={role: column for role, column in columns.items() if role not in needed},
         encoding=table.encoding,
         decimal=table.decimal,
+        filters={role: table.where[column] for role, column in filtered.items()},
     )
     return folder_source(source) if is_folder and name == "follows" else source
 

@@ -40,7 +40,7 @@ def require_parties(job: Job) -> None:
     """The two in [parties] must differ, and those that the user named must have members."""
     study = job.study
     present = members_parties(job)
-    for role, name in study.parties:
+    for role, name in zip(("negative", "positive"), study.parties.both, strict=True):
         if role in study.parties.model_fields_set and party_key(name) not in map(party_key, present):
             raise InputError(
                 f"{study.file}, [parties]: no member has the party {name!r}. The members' parties are "

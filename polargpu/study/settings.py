@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import AliasChoices, Field, PrivateAttr, field_validator
 
 from polargpu.core.strict import Strict
 from polargpu.results.store import Results
@@ -43,10 +43,20 @@ class InputTable(Settings):
     path: str
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    where: dict[str, Any] = Field(default_factory=dict)  # by column, the value or values of the rows to keep
 
     @classmethod
     def default(cls) -> None:
         return None
+
+    @field_validator("where")
+    @classmethod
+    def _plain_values(cls, where: dict[str, Any]) -> dict[str, Any]:
+        for column, wanted in where.items():
+            values = wanted if isinstance(wanted, list) else [wanted]
+            if not (values and all(isinstance(value, str | int | float) for value in values)):
+                raise ValueError(f"{column} takes a text, a number, true or false, or a list of these")
+        return where
 
     @field_validator("encoding")
     @classmethod
@@ -103,6 +113,11 @@ class PostsTable(InputTable):
 class Parties(Strict):
     negative: str = "D"
     positive: str = "R"
+    colours: dict[str, str] = Field(default_factory=dict, validation_alias=AliasChoices("colours", "colors"))
+
+    @property
+    def are_named(self) -> bool:
+        return bool(self.model_fields_set & {"negative", "positive"})
 
     @property
     def both(self) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from polargpu.io.profiles import SCALE
 from polargpu.results.privacy import WITH_MEMBERS
 from polargpu.results.sample_file import SAMPLE, write_sample
 from polargpu.results.tables import ALWAYS, Table
@@ -12,13 +11,12 @@ from polargpu.sections.issues.directions import issue_fits, on_issues
 from polargpu.sections.sample.network import network
 from polargpu.sections.sentiment.section import stars
 from polargpu.sections.space.fit import fitted
-from polargpu.sections.survey.section import survey_scales
 from polargpu.study.job import Job
 
 _PLACE = {
     "id": "",
     "AXIS, ISSUE": "the position on each axis and kept issue",
-    "survey_SCALE": "that on a survey's scale",
+    "survey_SCALE": "that on each usable scale of a survey",
 }
 USERS = Table(
     "users",
@@ -42,6 +40,7 @@ MEMBERS = Table(
         "affiliation": "the member's party",
         "listed": "in [members]",
         "is_public": "may be named",
+        "supplementary": "did not shape the space; the column exists only if some did not",
     },
     WITH_MEMBERS,
 )
@@ -49,15 +48,13 @@ MEMBERS = Table(
 
 def analyse(job: Job) -> Written:
     users, members = on_issues(job)
-    if "survey" in job.sources:
-        users, members = (table.join(survey_scales(job).apply(table).add_prefix(SCALE)) for table in (users, members))
     if (model := fitted(job).space.spatial) and model.user_errors is not None:
         users = users.assign(activity=model.activity, **model.user_errors.add_prefix("se_"))
         members = members.assign(popularity=model.popularity)
     users = users.assign(follows=network(job).graph.degrees)
     if (scores := stars(job)) is not None:
         users["sentiment"] = pd.arrays.IntegerArray(np.nan_to_num(scores).astype(np.int8), np.isnan(scores))
-    described = network(job).members.filter(["name", "party", "chamber", "listed", "is_public"])
+    described = network(job).all_members.filter(["name", "party", "chamber", "listed", "is_public", "supplementary"])
     yield USERS, users.reset_index()
     yield MEMBERS, members.join(described.rename(columns={"party": "affiliation"})).reset_index()
 

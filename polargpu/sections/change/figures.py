@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from polargpu.drawing.canvas import label_points, page
-from polargpu.drawing.parties import party_legend, scatter_by_party
+from polargpu.drawing.parties import Styles, party_legend, scatter_by_party
 
 
-def moves(moves: pd.DataFrame, parties: list[str]) -> Figure:
+def moves(moves: pd.DataFrame, parties: Styles) -> Figure:
     figure, (axes,) = page(3.6)
     axes.axhline(0, color="0.3", linewidth=0.5)
     colours = np.where(moves["moved"], "black", "0.78")

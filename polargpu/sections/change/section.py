@@ -11,7 +11,7 @@ from polargpu.results.store import Results
 from polargpu.results.tables import Table, unless_all_public
 from polargpu.sections.base import Exhibit, Finding, Listing, Section, listed, without_axes
 from polargpu.sections.change.facts import AlignmentFacts
-from polargpu.sections.scene import Scene, parties_in_order
+from polargpu.sections.scene import Scene
 
 _TEST = {
     "before, after, change, se": "",
@@ -25,18 +25,29 @@ MOVES = Table(
         "id, name, affiliation, is_public, before_AXIS, change_AXIS, distance": "",
         "low_AXIS, high_AXIS": "the 95% interval of the change",
         "p_value, moved": "the test on all axes, and its verdict at a false discovery rate of 1%",
+        "before_survey_SCALE, change_survey_SCALE, low_survey_SCALE, high_survey_SCALE": "the same on a usable scale",
     },
     unless_all_public("moves", WITH_MEMBERS.when),
 )
 PARTY_CHANGES = Table(
     "party_changes",
-    "party, axis and part",
+    "party, axis or scale, and part",
     {"party, axis, stayers": "", "part": "total, movement among those who stayed, or the rest, turnover", **_TEST},
 )
 POLARIZATION_CHANGES = Table(
     "polarization_changes",
     "direction and part",
     {"direction": "", "part": "total, movement among the users in both waves, or the rest, turnover", **_TEST},
+)
+PARTY_FATES = Table(
+    "party_fates",
+    "party of either wave",
+    {
+        "before, after": "its name in each",
+        "fate": "kept, renamed, new or vanished",
+        "members_before, members_after": "",
+        "stayers": "members who are in it in both waves",
+    },
 )
 ANGLE_CHANGES = Table("angle_changes", "pair of directions", {"direction, other": "", **_TEST})
 _PARTS = {"total": "in all", "movement": "among those who stayed", "turnover": "from turnover"}
@@ -45,6 +56,8 @@ _PARTS = {"total": "in all", "movement": "among those who stayed", "turnover": "
 def findings(results: Results) -> Iterator[Finding]:
     facts = AlignmentFacts.of(results)
     yield "Alignment", f"The waves share {facts.shared_members:,} members and {facts.shared_users:,} users."
+    if PARTY_FATES.name in results.tables:
+        yield from (("Parties", line) for line in _fates(results.party_fates))
     if not facts.axes:
         return
     likeness = listed(f"{r:.2f} on {axis}" for axis, r in facts.axes.items())
@@ -59,6 +72,18 @@ def findings(results: Results) -> Iterator[Finding]:
         if table.name in results.tables:
             lines = list(describe(results.tables[table.name].query("changed")))
             yield from ((heading, line) for line in lines or ["No clear change."])
+
+
+def _fates(fates: pd.DataFrame) -> Iterator[str]:
+    for row in fates[fates["fate"].str.startswith("renamed")].itertuples():
+        evidence = "" if row.fate == "renamed" else f", since {row.stayers:,} of its members are now listed there"
+        yield f"{row.before} is taken as renamed to {row.after}{evidence}."
+    if len(new := fates.query("fate == 'new'")):
+        yield f"New, with their members: {listed(f'{row.after} ({row.members_after:,})' for row in new.itertuples())}."
+    if len(gone := fates.query("fate == 'vanished'")):
+        yield f"Vanished: {listed(f'{row.before} ({row.members_before:,})' for row in gone.itertuples())}."
+    if len(new) and len(gone):
+        yield "Their means are not compared. If one was only renamed, say so with --party OLD=NEW."
 
 
 def _movers(results: Results) -> str:
@@ -89,18 +114,19 @@ def moves(scene: Scene) -> Exhibit | None:
         "Each shared member's change on dim1, with its 95% interval. Black bars mark those who clearly moved on "
         f"some axis, at a false discovery rate of {LEVEL:.0%}."
     )
-    data = {"moves": shown, "parties": parties_in_order(scene.results, shown["affiliation"])}
+    data = {"moves": shown, "parties": scene.parties}
     return Exhibit("Who moved", caption, data)
 
 
 def listings(results: Results) -> Iterator[Listing]:
     if not (tested := AlignmentFacts.of(results).axes):
         return
-    axes = [name.removeprefix("before_") for name in results.moves.filter(regex="^before_")]
+    axes = [name.removeprefix("before_") for name in results.moves.filter(regex="^before_dim")]
     untested = [axis for axis in axes if axis not in tested]
     columns = ["name", "affiliation", "change_dim1", "low_dim1", "high_dim1", "distance", "moved"]
     yield Listing("Members", results.moves.query("is_public")[columns], MOVES, "Those who moved come first.")
     for title, table, note in (
+        ("Parties", PARTY_FATES, ""),
         ("Party means", PARTY_CHANGES, ""),
         ("Polarization", POLARIZATION_CHANGES, "DER."),
         ("Issue angles", ANGLE_CHANGES, "In degrees."),
@@ -125,7 +151,7 @@ def methods(results: Results) -> Iterator[str]:
 SECTION: Section = Section(
     heading="Change",
     needs=("two runs",),  # which no study has: `polargpu compare` writes its tables
-    tables=(MOVES, PARTY_CHANGES, POLARIZATION_CHANGES, ANGLE_CHANGES),
+    tables=(MOVES, PARTY_FATES, PARTY_CHANGES, POLARIZATION_CHANGES, ANGLE_CHANGES),
     findings=findings,
     exhibits=(moves,),
     listings=listings,

@@ -29,6 +29,8 @@ DIAGNOSTICS = Table(
         "tied_users": "the share of users who have another's position",
         "popularity_side": "",
         "popularity_members": "how many members that side has",
+        "lone_party, lone_share": "the small party whose distance from all the rest makes most of the members' "
+        "variance, and that share",
     },
 )
 
@@ -49,6 +51,11 @@ def _cautions(results: Results) -> Iterator[str]:
             yield f"{row.axis} goes with how many members a user follows (r = {row.activity_r:.2f})."
         if row.effective_members < few_members:
             yield f"{row.axis} rests on about {row.effective_members:.0f} members."
+        if getattr(row, "lone_share", 0) > 0.5:
+            yield (
+                f"{row.axis} mostly sets {row.lone_party} against everyone else ({row.lone_share:.0%} of the members' "
+                f'variance). supplementary = ["{row.lone_party}"] in [space] would fit the axes without it.'
+            )
         tested = "popularity_side" in results.diagnostics  # not in format 1
         if tested and abs(row.popularity_r) > 0.5 and correlation_p(row.popularity_r, row.popularity_members) <= LEVEL:
             place = "farther from" if row.popularity_r > 0 else "nearer to"
@@ -62,6 +69,8 @@ def _cautions(results: Results) -> Iterator[str]:
 
 def listings(results: Results) -> Iterator[Listing]:
     shown = without_axes(results.diagnostics, noise_axes(results)).drop(columns="popularity_members")
+    if shown["lone_share"].isna().all():
+        shown = shown.drop(columns=["lone_party", "lone_share"])
     yield Listing("Axes", shown, DIAGNOSTICS)
 
 

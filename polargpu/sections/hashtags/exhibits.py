@@ -4,6 +4,7 @@ import pandas as pd
 
 from polargpu.results.store import Results
 from polargpu.sections.base import Exhibit, Widget
+from polargpu.sections.colours import styles_of
 from polargpu.sections.hashtags.evidence import PostFacts
 from polargpu.sections.hashtags.scores import HashtagSettings
 from polargpu.sections.scene import Scene
@@ -22,8 +23,11 @@ def _named_authors(results: Results) -> pd.DataFrame:
     return authors.assign(name=authors["name"].where(authors["name"] != "", authors["id"]))
 
 
-def _parties(results: Results) -> list[str]:
-    return list(dict.fromkeys([*PostFacts.of(results).parties, *sorted(set(_named_authors(results)["party"]))]))
+def _side_colours(results: Results) -> list[str]:
+    """For negative and positive scores. With more than two parties a score belongs to none."""
+    facts = PostFacts.of(results)
+    styles = styles_of(results)
+    return [styles[party]["color"] if facts.signed and party in styles else "#333333" for party in facts.parties][:2]
 
 
 def agrees_with_benchmark(results: Results, *scores: str) -> bool:
@@ -54,7 +58,10 @@ def tag_scores(scene: Scene) -> Exhibit:
         caption += "Those of {} lie to the left and those of {} to the right.".format(*facts.parties)
     else:
         caption += "With more than two parties the score has no sign."
-    data = {"tags": points.assign(tag=HashtagSettings.of(scene.results).mark + points["tag"]), "signed": facts.signed}
+    data = {
+        "tags": points.assign(tag=HashtagSettings.of(scene.results).mark + points["tag"]),
+        "sides": _side_colours(scene.results),
+    }
     return Exhibit("Tag scores", caption, data)
 
 
@@ -74,6 +81,7 @@ def over_time(scene: Scene) -> Exhibit | None:
     if facts.signed:
         caption += " Below, the gap in members' held-out leans, which chance would put near 0."
     data = {"series": series.add_prefix(HashtagSettings.of(scene.results).mark), "gaps": gaps, "window": window}
+    data["sides"] = _side_colours(scene.results)
     return Exhibit("Scores over time", caption, data)
 
 
@@ -85,7 +93,7 @@ def author_scores(scene: Scene) -> Exhibit | None:
     if not facts.parties_differ or (authors := authors.dropna(subset="lean")).empty:
         return None
     caption = f"How far each member's tags lean towards {party}, with that member left out of the fit."
-    return Exhibit("Members' scores", caption, {"authors": authors, "parties": _parties(scene.results)})
+    return Exhibit("Members' scores", caption, {"authors": authors, "parties": scene.parties})
 
 
 def against_benchmark(scene: Scene) -> Exhibit | None:
@@ -97,7 +105,7 @@ def against_benchmark(scene: Scene) -> Exhibit | None:
         "authors": _named_authors(scene.results).dropna(subset="benchmark"),
         "scores": {"score": "Sum of tag scores", "lean": "Held-out lean"},
         "benchmark": benchmark,
-        "parties": _parties(scene.results),
+        "parties": scene.parties,
     }
     return Exhibit("Against the benchmark", caption, data)
 
@@ -125,6 +133,7 @@ def tag_search(results: Results) -> Widget:
         "total": len(results.hashtags),
         "rows": tags[["tag", "score", "users", "uses", "partisan"]].round(2).to_numpy().tolist(),
         "window": window,
+        "colours": _side_colours(results),
         "ends": list(series.index),
         "series": [[tag, [None if pd.isna(score) else score for score in scores]] for tag, scores in series.items()],
     }

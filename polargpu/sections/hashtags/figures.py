@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from polargpu.drawing.canvas import COLOURS, GREY, MARKERS, label_points, log_scale, page, short
-from polargpu.drawing.parties import party_legend, scatter_by_party
+from polargpu.drawing.parties import Styles, party_legend, scatter_by_party
 
 _LINES = ("-", "--", ":", "-.")
 _NAMES = {
@@ -42,9 +42,9 @@ def classifiers(table: pd.DataFrame, guess: float) -> Figure:
     return figure
 
 
-def tag_scores(tags: pd.DataFrame, signed: bool) -> Figure:
+def tag_scores(tags: pd.DataFrame, sides: list[str]) -> Figure:
     figure, (axes,) = page(3.8)
-    colours = np.where(tags["score"] < 0, COLOURS[0], COLOURS[1]) if signed else COLOURS[2]
+    colours = np.where(tags["score"] < 0, sides[0], sides[1])
     colours = np.where(tags["partisan"], colours, GREY)
     axes.scatter(tags["score"], tags["users"], s=7, c=colours, alpha=0.7, linewidths=0, rasterized=True)
     axes.set(xlabel="Tag score", ylabel="Members who use it")
@@ -58,14 +58,14 @@ def tag_scores(tags: pd.DataFrame, signed: bool) -> Figure:
     return figure
 
 
-def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str) -> Figure:
+def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str, sides: list[str]) -> Figure:
     figure, panels = page(4.6, 2, sharex=True) if len(gaps) else page(3)
     outside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": 7}
-    sides = (series.mean() > 0).astype(int)
-    order = sides.groupby(sides).cumcount()
+    side = (series.mean() > 0).astype(int)
+    order = side.groupby(side).cumcount()
     lines = [
         panels[0].plot(
-            series[tag], color=COLOURS[sides[tag]], linestyle=_LINES[order[tag] % 4], marker=".", markersize=1.5
+            series[tag], color=sides[side[tag]], linestyle=_LINES[order[tag] % 4], marker=".", markersize=1.5
         )[0]
         for tag in series
     ]
@@ -88,7 +88,7 @@ def over_time(series: pd.DataFrame, gaps: pd.DataFrame, window: str) -> Figure:
     return figure
 
 
-def author_scores(authors: pd.DataFrame, parties: list[str]) -> Figure:
+def author_scores(authors: pd.DataFrame, parties: Styles) -> Figure:
     figure, (axes,) = page(3.8)
     scatter_by_party(axes, authors["lean"], authors["tags"], authors["party"], parties)
     axes.set(xlabel="Held-out lean", ylabel="Distinct tags used")
@@ -98,7 +98,7 @@ def author_scores(authors: pd.DataFrame, parties: list[str]) -> Figure:
     return figure
 
 
-def against_benchmark(authors: pd.DataFrame, scores: dict[str, str], benchmark: str, parties: list[str]) -> Figure:
+def against_benchmark(authors: pd.DataFrame, scores: dict[str, str], benchmark: str, parties: Styles) -> Figure:
     chambers = authors["chamber"].value_counts().index[:3].sort_values()
     figure, panels = page(0.3 + 2.6 * len(scores), len(scores), len(chambers), sharey=True)
     cells = [(column, chamber, authors[authors["chamber"] == chamber]) for column in scores for chamber in chambers]

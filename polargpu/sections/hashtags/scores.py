@@ -1,5 +1,6 @@
 """Reads a study's posts, and scores their tags and authors."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import pandas as pd
@@ -9,10 +10,11 @@ from polargpu.analysis.hashtags import PolarScores, score_usage
 from polargpu.analysis.timeline import require_windows
 from polargpu.analysis.usage import Usage, tag_usage
 from polargpu.analysis.wordfish import MIN_USERS, wordfish
+from polargpu.core.parties import party_key
 from polargpu.errors import InputError
 from polargpu.io.posts import Reading, read_posts
 from polargpu.study.job import Job, step
-from polargpu.study.profiles import listed_members
+from polargpu.study.profiles import listed_members, members_parties
 from polargpu.study.settings import PostsTable, Settings
 from polargpu.text.dictionary import Words
 
@@ -52,6 +54,19 @@ def require_members(job: Job) -> None:
         raise InputError(f"{job.study.file}: [posts] needs a [members] table with the authors' party. Add one.")
 
 
+def _two_parties(job: Job) -> Sequence[str]:
+    present = members_parties(job)
+    named = job.study.parties
+    if named.are_named or set(map(party_key, named.both)) <= set(map(party_key, present)):
+        return named.both
+    if len(present) != 2:
+        raise InputError(
+            f"Scores compare parties, and the members' are {', '.join(present[:20]) or 'not given'}. Name two of them "
+            "as negative and positive in [parties], or list any number as parties in [hashtags]."
+        )
+    return present
+
+
 @step
 def usage(job: Job) -> Usage:
     settings = job.settings(HashtagSettings)
@@ -61,13 +76,13 @@ def usage(job: Job) -> Usage:
         day_first = job.settings(PostsTable).day_first
         reading = Reading(settings.features, settings.reposts, settings.quotes, day_first, study.exact_ids)
         options = settings.model_dump(include={"start", "end", "tags", "joint", "score_unlisted"})
-        options |= {"parties": settings.parties or study.parties.both, "exact_ids": study.exact_ids}
+        options |= {"parties": settings.parties or _two_parties(job), "exact_ids": study.exact_ids}
         with job.journal.stage("read posts", library="pyarrow"):
             posts = read_posts(job.sources["posts"], reading)
             with job.blaming("posts"):
                 return tag_usage(posts, listed_members(job), **options)
 
-    found = job.cached("posts", read, settings, study.parties, tables=("posts", "members"))
+    found = job.cached("posts", read, settings, study.parties.both, tables=("posts", "members"))
     job.journal.notes += [f"{count:,} posts were left out: {reason}." for reason, count in found.excluded.items()]
     job.journal.notes += found.notes
     return found

@@ -9,7 +9,7 @@ function showTags(tags) {
     chart.style.cssText = "width: 320px; height: 26px; border: 0; cursor: default";
     const peak = Math.max(...scores.map(Math.abs)) || 1, step = chart.width / scores.length;
     scores.forEach((score, k) => {
-      pen.fillStyle = COLOURS[Number(score > 0)];
+      pen.fillStyle = tags.colours[Number(score > 0)];
       pen.fillRect(k * step, 26, Math.max(step - 1, 1), -26 * score / peak);
     });
     pen.fillStyle = "#bbb";

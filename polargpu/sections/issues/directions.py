@@ -17,6 +17,7 @@ from polargpu.runtime.threads import cores, one_blas_thread, thread_stream
 from polargpu.sections.issues.keywords import NO_BIOS, Issues, has_bios, mentions
 from polargpu.sections.sentiment.section import stars
 from polargpu.sections.space.fit import fitted
+from polargpu.sections.survey.scales import on_scales
 from polargpu.study.job import Job, step
 from polargpu.study.settings import Settings
 
@@ -109,9 +110,10 @@ def _fit(job: Job, name: str, group: Groups) -> tuple[dict[str, Any], pd.DataFra
 
 @step
 def on_issues(job: Job) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The users and the members, on each axis and each kept direction."""
-    space = fitted(job).space
-    return along(space.users, issue_fits(job).normals), along(space.members, issue_fits(job).normals)
+    """The users and the members, on each axis, each kept direction and each usable scale of a survey."""
+    sides = zip((fitted(job).space.users, fitted(job).members), on_scales(job), strict=True)
+    users, members = (pd.concat([along(side, issue_fits(job).normals), scales], axis=1) for side, scales in sides)
+    return users, members
 
 
 def kept_directions(results: Results) -> pd.DataFrame:

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from polargpu.drawing.canvas import COLOURS, GREY, MARKERS, grid, page, short
-from polargpu.drawing.parties import members_on, party_legend
+from polargpu.drawing.canvas import COLOURS, GREY, MARKERS, SIDES, grid, page, short
+from polargpu.drawing.parties import Styles, members_on, name_parties, party_legend
 
 
 def issue_groups(issues: list[dict[str, Any]]) -> Figure:
@@ -16,7 +16,7 @@ def issue_groups(issues: list[dict[str, Any]]) -> Figure:
     for axes, issue in zip(panels, issues, strict=True):
         handles = [
             axes.stairs(density, issue["edges"], color=colour, linestyle=line, linewidth=1.1)
-            for density, colour, line in zip(issue["densities"], COLOURS, ("-", (0, (3, 1))), strict=False)
+            for density, colour, line in zip(issue["densities"], SIDES, ("-", (0, (3, 1))), strict=False)
         ]
         top = np.max(issue["densities"])
         axes.plot([issue["threshold"]] * 2, [0, top], color="0.3", linewidth=0.5)
@@ -68,9 +68,11 @@ def angles(degrees: pd.DataFrame, clusters: list[int]) -> Figure:
     return figure
 
 
-def members_on_directions(planes: list[dict[str, Any]], members: pd.DataFrame, parties: list[str]) -> Figure:
+def members_on_directions(planes: list[dict[str, Any]], members: pd.DataFrame, parties: Styles) -> Figure:
     figure, panels = grid(len(planes), 3, 2.6)
     for axes, plane in zip(panels, planes, strict=True):
         members_on(axes, plane, members, parties)
     party_legend(figure, parties, members["affiliation"])
+    for axes, plane in zip(panels, planes, strict=True):
+        name_parties(axes, plane)
     return figure

@@ -15,6 +15,7 @@ from polargpu.sections.issues.directions import DirectionSettings, issue_fits
 from polargpu.sections.issues.keywords import Issues
 from polargpu.sections.sentiment.section import SentimentFacts, SentimentSettings
 from polargpu.sections.space.evidence import is_noise, noise_axes
+from polargpu.sections.survey.scales import scale_normals
 from polargpu.study.job import Job
 
 _SCORES = {
@@ -36,7 +37,9 @@ DIRECTIONS = Table(
     },
 )
 AXIS_FITS = Table("axis_fits", "issue and axis", {"issue, axis": "", "sign": "the positive group's end", **_SCORES})
-ANGLES = Table("angles", "axis and kept issue", {"direction": "", "AXIS, ISSUE": "degrees to that one"})
+ANGLES = Table(
+    "angles", "axis, kept issue and usable scale", {"direction": "", "AXIS, ISSUE, survey_SCALE": "degrees to that one"}
+)
 
 
 def analyse(job: Job) -> Written:
@@ -46,7 +49,7 @@ def analyse(job: Job) -> Written:
         job.groups["issue", name, "negative"], job.groups["issue", name, "positive"] = group.sides
     yield DIRECTIONS, fits.directions.join(alignment.clusters.astype("Int64")).reset_index()
     yield AXIS_FITS, fits.single_axes
-    yield ANGLES, alignment.angles.reset_index()
+    yield ANGLES, align(pd.concat([fits.normals, scale_normals(job)])).angles.reset_index()
 
 
 def findings(results: Results) -> Iterator[str]:

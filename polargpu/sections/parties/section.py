@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from polargpu.analysis.parties import follower_parties, party_difference_p, party_positions, party_spread
+from polargpu.core.parties import are_many
 from polargpu.numerics.significance import LEVEL
 from polargpu.results.record import Facts
 from polargpu.results.store import Results
@@ -15,7 +16,8 @@ from polargpu.sections.sample.network import network
 from polargpu.sections.space.evidence import real_axes
 from polargpu.study.job import Job, step
 
-PARTIES = Table("parties", "party", {"affiliation, members": "", "AXIS, ISSUE": "its members' mean"})
+_MOST_LISTED = 12
+PARTIES = Table("parties", "party", {"affiliation, members": "", "AXIS, ISSUE, survey_SCALE": "its members' mean"})
 SPREAD = Table(
     "spread",
     "direction, party and group",
@@ -40,7 +42,7 @@ def analyse(job: Job) -> Written:
         job.journal.skipped["parties"] = "the members have no party ([members], party)"
         return
     users, members = on_issues(job)
-    party = network(job).members["party"]
+    party = network(job).all_members["party"]
     with job.journal.stage("parties"):
         job.journal.facts.append(PartyFacts(p=party_difference_p(members["dim1"], party)))
         spreads = [
@@ -55,12 +57,17 @@ def analyse(job: Job) -> Written:
 def findings(results: Results) -> Iterator[str]:
     if len(results.parties) < 2:
         return
-    if PartyFacts.of(results).p > LEVEL:
-        yield "The parties do not clearly differ on dim1."
-        return
-    largest = results.parties.nlargest(8, "members").sort_values("dim1")
-    places = listed(f"{party.affiliation} {party.dim1:+.2f}" for party in largest.itertuples())
-    yield f"On dim1, the main axis, the parties stand at {places}."
+    party = results.members["affiliation"]
+    p = {"dim1": PartyFacts.of(results).p}
+    if are_many(party):  # no one axis then holds the main division
+        p |= {axis: party_difference_p(results.members[axis], party) for axis in real_axes(results)[1:3]}
+    largest = results.parties.nlargest(_MOST_LISTED, "members")
+    for axis, chance in p.items():
+        if chance > LEVEL / len(p):
+            yield f"The parties do not clearly differ on {axis}."
+        else:
+            places = largest.sort_values(axis)[["affiliation", axis]].itertuples(index=False)
+            yield f"On {axis} the parties stand at {listed(f'{name} {place:+.2f}' for name, place in places)}."
 
 
 SECTION: Section = Section(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from polargpu.drawing.canvas import COLOURS, GREY, label_points, page, short
+from polargpu.drawing.canvas import COLOURS, GREY, SIDES, label_points, page, short
 
 
 def polarization(table: pd.DataFrame, example: dict[str, Any]) -> Figure:
@@ -14,7 +14,7 @@ def polarization(table: pd.DataFrame, example: dict[str, Any]) -> Figure:
     handles = [along.stairs(example["everyone"], example["edges"], fill=True, color="0.8")]
     handles += [
         along.stairs(density, example["edges"], color=colour, linestyle=line, linewidth=1.1)
-        for density, colour, line in zip(example["densities"], COLOURS, ("-", (0, (3, 1))), strict=False)
+        for density, colour, line in zip(example["densities"], SIDES, ("-", (0, (3, 1))), strict=False)
     ]
     along.legend(handles, ["All users", *map(short, example["names"])], fontsize=7, loc="upper center")
     along.set(xlabel=f"Position along {short(example['issue'])}", ylabel="Density", yticks=[])

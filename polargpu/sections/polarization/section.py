@@ -6,6 +6,8 @@ import pandas as pd
 
 from polargpu.analysis.polarization import polarization as measure
 from polargpu.analysis.ranking import der_errors, with_verdicts
+from polargpu.analysis.survey import SurveyMap
+from polargpu.io.layout import SCALE
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Exhibit, Listing, Section, Written, listed, without_axes
@@ -15,12 +17,13 @@ from polargpu.sections.polarization.settings import PolarizationSettings
 from polargpu.sections.scene import Scene, histogram
 from polargpu.sections.space.evidence import noise_axes, real_axes
 from polargpu.sections.space.fit import fitted
+from polargpu.sections.survey.scales import on_scales, survey_scales, usable_columns
 from polargpu.sections.uncertainty.section import resampled
 from polargpu.study.job import Job
 
 POLARIZATION = Table(
     "polarization",
-    "axis and kept issue",
+    "axis, kept issue and usable scale",
     {
         "direction": "",
         "der": "the Duclos-Esteban-Ray index",
@@ -47,7 +50,23 @@ def analyse(job: Job) -> Written:
             errors = der_errors(table, space, fits.normals, fits.directions["cone_degrees"], alpha)
     real = fitted(job).real_axes
     judged = [*real, *fits.normals.index] if real else []
-    yield POLARIZATION, with_verdicts(table, errors, judged, alpha).reset_index()
+    tables = [with_verdicts(table, errors, judged, alpha)]
+    if (scales := survey_scales(job)) and len(scales.usable):
+        tables.append(_on_scales(job, scales, alpha))
+    yield POLARIZATION, pd.concat(tables).reset_index()
+
+
+def _on_scales(job: Job, scales: SurveyMap, alpha: float) -> pd.DataFrame:
+    """A scale has its own unit, so it is in no race for the most polarized."""
+
+    def judged(scores: pd.DataFrame) -> pd.DataFrame:
+        table = measure(scores, alpha=alpha, device=job.backend)
+        return with_verdicts(table, table["der_se"], list(scores), alpha)
+
+    table = judged(on_scales(job)[0])
+    # Keeping scores on the scale crowds its ends, which alone could pass for polarization.
+    unbounded = judged(scales.affine(fitted(job).space.users, users=True).add_prefix(SCALE))
+    return table.assign(above_normal=table["above_normal"] & unbounded["above_normal"], most_polarized=False)
 
 
 def findings(results: Results) -> list[str]:
@@ -65,13 +84,14 @@ def findings(results: Results) -> list[str]:
         lines.append(f"Clearly above that: {values(above)}.")
     if len(others := table[~table["above_normal"]]):
         lines.append(f"Not clearly above it: {values(others)}.")
+    table = table[~table["direction"].isin(usable_columns(results))]
     for row in table[table["most_polarized"]].itertuples():
         second = table[~table["most_polarized"]].nlargest(1, "der").iloc[0]
         lines.append(
             f"Users are most polarized along {row.direction}: DER {row.der:.3f} ({row.der_low:.3f} to "
             f"{row.der_high:.3f}), against {second.der:.3f} along {second.direction}."
         )
-    if len(table) > 1 and len(above) and not table["most_polarized"].any():
+    if len(table) > 1 and table["above_normal"].any() and not table["most_polarized"].any():
         lines.append("No direction is both clearly above that and clearly ahead of all the others.")
     return lines
 

@@ -18,6 +18,8 @@ from polargpu.io.profiles import take_rows
 from polargpu.results.privacy import are_followers
 from polargpu.results.record import Facts
 from polargpu.runtime.threads import in_background
+from polargpu.sections.sample.supplementary import are_supplementary, within_sample
+from polargpu.sections.space.settings import SpaceSettings
 from polargpu.study.job import Job, step
 from polargpu.study.profiles import listed_members, profiles_and_notes
 from polargpu.study.settings import Count, Settings
@@ -62,6 +64,8 @@ class Network:
     members: pd.DataFrame
     users: pd.DataFrame
     log: _Log
+    supplementary: Graph | None  # the sample's edges to members who do not shape the space
+    all_members: pd.DataFrame  # `members`, and then those
 
     @property
     def graph(self) -> Graph:
@@ -74,9 +78,8 @@ class Network:
 
 @step
 def network(job: Job) -> Network:
-    read = job.cached(
-        "sample", lambda: _read(job), job.settings(SampleSettings), tables=("follows", "members", "users")
-    )
+    settings = job.settings(SampleSettings), job.settings(SpaceSettings).supplementary
+    read = job.cached("sample", lambda: _read(job), *settings, tables=("follows", "members", "users"))
     job.journal.notes += read.log.notes
     if read.log.overlaps:
         job.journal.facts.append(Overlaps(**read.log.overlaps))
@@ -96,6 +99,12 @@ def _read(job: Job) -> Network:
             steps.append((first_step, *graph.matrix.shape, graph.matrix.nnz))
             first_step = "listed_members_only"
             graph = graph.keep(members=members["listed"].to_numpy()).without_isolates()
+        aside = None
+        if (is_aside := are_supplementary(job, members.loc[graph.members])).any():
+            steps.append((first_step, *graph.matrix.shape, graph.matrix.nnz))
+            first_step = "without supplementary members"
+            aside = graph.keep(members=is_aside)
+            graph = graph.keep(members=~is_aside)
 
         table = pd.DataFrame()
         rows = np.zeros(len(graph.users), dtype=int)
@@ -114,7 +123,13 @@ def _read(job: Job) -> Network:
     earlier = pd.DataFrame(steps, columns=sample.attrition.columns)
     attrition = pd.concat([earlier, sample.attrition.replace("distinct edges", first_step)], ignore_index=True)
     log.notes += _sample_notes(sample)
-    return Network(replace(sample, attrition=attrition), members.loc[sample.graph.members], users, log)
+    active = everyone = members.loc[sample.graph.members]
+    if aside is not None:
+        aside = within_sample(aside, sample, log.notes)
+        everyone = pd.concat(
+            [active.assign(supplementary=False), members.loc[aside.members].assign(supplementary=True)]
+        )
+    return Network(replace(sample, attrition=attrition), active, users, log, aside, everyone)
 
 
 def _read_edges(job: Job, log: _Log) -> tuple[Graph, list[tuple[Any, ...]]]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from polargpu.drawing.canvas import COLOURS, GREY, page
-from polargpu.drawing.parties import members_on, party_legend, scatter_by_party
+from polargpu.drawing.parties import Styles, members_on, name_parties, party_legend, scatter_by_party
 
 
 def spectrum(inertia: pd.DataFrame, kept: int, by_chance: float) -> Figure:
@@ -24,18 +24,35 @@ def spectrum(inertia: pd.DataFrame, kept: int, by_chance: float) -> Figure:
     return figure
 
 
-def space(marginals: dict[str, Any], planes: list[dict[str, Any]], members: pd.DataFrame, parties: list[str]) -> Figure:
-    columns = len(marginals)
-    figure, panels = page(4.2, 2, columns, height_ratios=[1, 2]) if planes else page(2.4, 1, columns)
+def space(marginals: dict[str, Any], planes: list[dict[str, Any]], members: pd.DataFrame, parties: Styles) -> Figure:
+    figure, panels = _space_panels(len(marginals), len(planes), many=len(parties) > 4)
+    rows = pd.Index(list(parties)).get_indexer(members["affiliation"]) % (len(parties) + 1)
     for axes, (name, (density, edges)) in zip(panels, marginals.items(), strict=False):
         axes.stairs(density, edges, fill=True, color="0.72")
-        rug = -0.05 * density.max() * (1 + np.minimum(pd.Index(parties).get_indexer(members["affiliation"]), 3))
-        scatter_by_party(axes, members[name], rug, members["affiliation"], parties)
+        rug = -0.06 * density.max() * (1 + rows)
+        scatter_by_party(axes, members[name], rug, members["affiliation"], parties, size=9 if len(parties) < 5 else 4)
         axes.set(xlabel=name, yticks=[], ylabel="Density of users" if axes is panels[0] else "")
         axes.locator_params(axis="x", nbins=4)
-    for axes, plane in zip(panels[columns:], planes, strict=False):
+    for axes, plane in zip(panels[len(marginals) :], planes, strict=True):
         members_on(axes, plane, members, parties)
-    for spare in panels[columns + len(planes) :]:
-        spare.remove()
     party_legend(figure, parties, members["affiliation"])
+    for axes, plane in zip(panels[len(marginals) :], planes, strict=True):
+        name_parties(axes, plane)
     return figure
+
+
+def _space_panels(marginals: int, planes: int, many: bool) -> tuple[Figure, list[Any]]:
+    """The marginals and then the planes. The names of many parties need larger planes."""
+    if not planes:
+        return page(2.4, 1, marginals)
+    large = many and planes == 3
+    figure, (whole,) = page(8.6 if large else 5.6 if many else 4.2)
+    whole.remove()
+    if large:
+        cells = figure.add_gridspec(3, 2, width_ratios=[3, 2])
+        places = [*(cells[row, 1] for row in range(3)), *(cells[row, 0] for row in range(3))]
+    else:
+        cells = figure.add_gridspec(2, marginals, height_ratios=[1, 2])
+        below = [cells[1, :]] if planes == 1 else [cells[1, column] for column in range(planes)]
+        places = [*(cells[0, column] for column in range(marginals)), *below]
+    return figure, [figure.add_subplot(place) for place in places]

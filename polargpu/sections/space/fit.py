@@ -2,40 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from polargpu.analysis.chance import chance
 from polargpu.analysis.embedding import embed, require_dimensions, require_solver
 from polargpu.analysis.space import Space
 from polargpu.analysis.uncertainty import member_errors
 from polargpu.analysis.weights import HEAVIEST
-from polargpu.core.limits import MAX_DIMENSIONS
-from polargpu.core.parties import party_key
+from polargpu.core.parties import are_many, party_key
 from polargpu.sections.sample.network import network
+from polargpu.sections.space.settings import SpaceSettings
 from polargpu.study.job import Job, step
-from polargpu.study.settings import FollowsTable, Settings
+from polargpu.study.settings import FollowsTable
 
 _SPECTRUM = 10
-
-
-class SpaceSettings(Settings):
-    key = "space"
-    paper: ClassVar = {"regularization": 0.0, "model": "ca", "weights": "raw"}
-
-    dimensions: Annotated[int, Field(ge=1, le=MAX_DIMENSIONS)] = 3
-    solver: Literal["auto", "randomized", "gram"] = "auto"
-    regularization: Literal["auto"] | Annotated[float, Field(ge=0)] = "auto"
-    model: Literal["auto", "ca", "likelihood"] = "auto"
-    weights: Literal["auto", "raw", "log"] = "auto"
 
 
 @dataclass(frozen=True)
 class Fitted:
     space: Space
+    members: pd.DataFrame  # the space's, and then the supplementary ones
     member_errors: pd.DataFrame
     chance: pd.DataFrame
 
@@ -62,16 +50,20 @@ def fitted(job: Job) -> Fitted:
 
     def place() -> Space:
         with job.stage("space", over_blocks=True), job.blaming("follows"):
-            return embed(graph, **settings.model_dump(), sides=sides, spectrum=_SPECTRUM, seed=seed, device=job.backend)
+            options = settings.model_dump(exclude={"supplementary"}) | {"party": network(job).members.get("party")}
+            return embed(graph, **options, sides=sides, spectrum=_SPECTRUM, seed=seed, device=job.backend)
 
     def shuffle() -> pd.DataFrame:
         with job.stage("chance"):
             return chance(graph, space, seed=seed, device=job.backend)
 
-    space = job.cached("space", place, job.keys.get("sample"), settings, job.study.parties, seed, job.backend.name)
+    space = job.cached("space", place, job.keys.get("sample"), settings, job.study.parties.both, seed, job.backend.name)
     job.journal.notes += _notes(job, space, sides)
     errors = member_errors(graph, space, device=job.backend)
-    return Fitted(space, errors, job.cached("chance", shuffle, job.keys.get("space")))
+    members = space.members
+    if (supplementary := network(job).supplementary) is not None:
+        members = pd.concat([members, space.place(supplementary, device=job.backend)])
+    return Fitted(space, members, errors, job.cached("chance", shuffle, job.keys.get("space")))
 
 
 def _sides(job: Job) -> pd.Series:
@@ -90,19 +82,16 @@ def _notes(job: Job, space: Space, sides: pd.Series) -> Iterator[str]:
             f"found with regularization {space.regularization:g}, and everyone was placed on them without it."
         )
     if space.spatial and settings.model == "auto":
-        yield (
-            "A few members are followed by all sides, and correspondence analysis took them for moderates, so the "
-            "full spatial model was fitted."
-        )
+        reason = "A few members are followed by all sides, and correspondence analysis took them for moderates"
+        if are_many(network(job).members.get("party", pd.Series())):
+            reason = "With many parties, correspondence analysis spends its axes on those that keep to themselves"
+        yield f"{reason}, so the full spatial model (likelihood) was fitted."
     if space.weight_pivot and settings.weights == "auto":
         yield (
             f"Some weights are over {HEAVIEST} times the median, {space.weight_pivot:g}, and could capture an axis, "
             "so those above the median count by their logarithm."
         )
     if sides.isna().all():
-        yield (
-            "No member belongs to {} or {}, so the sign of dim1 says nothing about party. "
-            "Give the members a party, and name two in [parties].".format(*job.study.parties.both)
-        )
+        yield "The sign of dim1 says nothing about party. To set it, give the members a party, and name two in [parties]."
     if space.spatial and job.settings(FollowsTable).weight:
         yield "The likelihood model is of who follows whom, so the weights set only its start."

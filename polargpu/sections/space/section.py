@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from polargpu.results.privacy import WITH_MEMBERS
+from polargpu.results.sample_file import fitted_members
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Exhibit, Listing, Section, Written, listed
 from polargpu.sections.scene import Scene, bins, histogram, span
 from polargpu.sections.space.evidence import Likelihood, SpaceFacts, is_noise, noise_axes, real_axes
-from polargpu.sections.space.fit import SpaceSettings, fitted
+from polargpu.sections.space.fit import fitted
+from polargpu.sections.space.settings import SpaceSettings
 from polargpu.sections.space.view import view
 from polargpu.study.job import Job
 
@@ -69,6 +71,8 @@ def findings(results: Results) -> Iterator[str]:
         yield from _against_chance(results)
     if model := SpaceFacts.of(results).likelihood:
         yield f"Positions come from the full spatial model (gamma {model.gamma:.2f}), turned onto those axes."
+    else:
+        yield "Positions come from correspondence analysis."
 
 
 def _against_chance(results: Results) -> Iterator[str]:
@@ -101,7 +105,7 @@ def space(scene: Scene) -> Exhibit | None:
     if not (axes := real_axes(scene.results)[:3]):
         return None
     users = scene.users
-    caption = "Users are in grey and members in colour. A black cross is a party's mean."
+    caption = "Users are in grey and members in colour. A large mark is a party's mean."
     if hidden := len(scene.results.members) - len(scene.members):
         caption += f" {hidden:,} accounts that may be private are not shown."
     data = {
@@ -125,6 +129,8 @@ def methods(results: Results) -> Iterator[str]:
             "From that start we found the posterior mode of the paper's Eq. 1 over all pairs of users and members, "
             "under weak normal priors, and turned and scaled it onto those coordinates."
         )
+    if count := len(results.members) - len(fitted_members(results)):
+        yield f"{count:,} supplementary members did not shape the space, and were placed in it by their followers."
 
 
 def departures(results: Results) -> Iterator[str]:

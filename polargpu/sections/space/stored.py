@@ -12,7 +12,7 @@ from polargpu.analysis.space import Space, Unshrunk, axes_in
 from polargpu.analysis.spatial import SpatialModel
 from polargpu.errors import InputError
 from polargpu.results.record import damaged
-from polargpu.results.sample_file import has_sample, read_sample
+from polargpu.results.sample_file import fitted_members, has_sample, read_sample
 from polargpu.results.store import Results, load
 from polargpu.runtime.device import choose
 from polargpu.sections.space.evidence import SpaceFacts
@@ -85,7 +85,7 @@ def stored_space(results: Results | str | Path) -> Space:
     results = network_results(results)
     facts = SpaceFacts.of(results)
     axes = pd.Index(axes_in(results.members))
-    users, members = results.users.set_index("id"), results.members.set_index("id")
+    users, members = results.users.set_index("id"), fitted_members(results).set_index("id")
     contributions = results.contributions.set_index("id")
     spatial = None
     unshrunk = None

@@ -3,7 +3,6 @@ function showSpace(view) {
   const pen = canvas.getContext("2d");
   const radii = view.members.concat(view.users).map(point => Math.hypot(...point)).sort((a, b) => a - b);
   const reach = radii[Math.floor(0.97 * (radii.length - 1))] || 1;
-  const colour = party => COLOURS[Math.min(party, COLOURS.length - 1)];
   let yaw = 0.5, pitch = 0.35, members = [];
 
   function draw() {
@@ -19,7 +18,7 @@ function showSpace(view) {
       return [width / 2 + scale * across, height / 2 - scale * up, y * Math.sin(pitch) + deep * Math.cos(pitch)];
     };
     const dot = (x, y, party) => {
-      pen.fillStyle = colour(party);
+      pen.fillStyle = view.colours[party];
       pen.beginPath();
       if (party % 2) [[0, -4.5], [4, 3], [-4, 3]].forEach(([dx, dy]) => pen.lineTo(x + dx, y + dy));
       else pen.arc(x, y, 3.2, 0, 2 * Math.PI);
@@ -48,10 +47,10 @@ function showSpace(view) {
     members.forEach(([x, y, , k]) => dot(x, y, view.party[k]));
     view.axes.forEach((name, axis) => line([0, 1, 2].map(k => Number(k === axis)), name, "#000", 0.95));
     view.issues.forEach((name, k) => line(view.directions[k], name, "#00704f", 0.9));
-    [...new Set(view.party)].sort((a, b) => a - b).slice(0, COLOURS.length).forEach((party, row) => {
+    [...new Set(view.party)].sort((a, b) => a - b).forEach((party, row) => {
       dot(16, 18 + 18 * row, party);
       pen.fillStyle = "#000";
-      pen.fillText(view.parties[party] || "no party", 28, 22 + 18 * row);
+      pen.fillText(view.parties[party], 28, 22 + 18 * row);
     });
   }
 
@@ -73,7 +72,7 @@ function showSpace(view) {
     const near = members.findLast(([x, y]) => Math.hypot(x - event.offsetX, y - event.offsetY) < 6);
     tip.hidden = !near || Boolean(held);
     if (near) {
-      tip.textContent = view.names[near[3]];
+      tip.textContent = `${view.names[near[3]]} (${view.parties[view.party[near[3]]]})`;
       Object.assign(tip.style, { left: `${near[0] + 10}px`, top: `${near[1] - 28}px` });
     }
   };

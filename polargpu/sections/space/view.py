@@ -8,7 +8,7 @@ import pandas as pd
 from polargpu.results.privacy import described_members
 from polargpu.results.store import Results
 from polargpu.sections.base import Widget
-from polargpu.sections.scene import parties_in_order
+from polargpu.sections.colours import styles_of
 from polargpu.sections.space.evidence import real_axes
 
 _DOTS = 4000
@@ -22,7 +22,7 @@ def view(results: Results) -> Widget | None:
         return None
     members = described_members(results).query("is_public").head(_MEMBERS)
     kept = results.directions[results.directions["kept"]]
-    parties = parties_in_order(results, members["affiliation"])
+    parties = styles_of(results)
 
     def points(values: Any) -> list[list[float]]:
         return np.pad(np.asarray(values, dtype=float).round(2), [(0, 0), (0, 3 - len(axes))]).tolist()
@@ -32,8 +32,9 @@ def view(results: Results) -> Widget | None:
         "users": points(made_up_dots(results.users[axes].to_numpy())),
         "members": points(members[axes]),
         "names": members["name"].tolist(),
-        "parties": parties,
-        "party": pd.Index(parties).get_indexer(members["affiliation"]).tolist(),
+        "parties": [*parties, "no party" if set(members["affiliation"]) <= {*parties, ""} else "other"],
+        "colours": [*(style["color"] for style in parties.values()), "#909090"],
+        "party": (pd.Index(list(parties)).get_indexer(members["affiliation"]) % (len(parties) + 1)).tolist(),
         "issues": kept["issue"].tolist(),
         "directions": points(kept[axes]),
     }

@@ -17,6 +17,7 @@ from polargpu.sections.scene import Scene
 from polargpu.sections.sentiment.section import plan, stars
 from polargpu.sections.space.evidence import real_axes, shareable
 from polargpu.sections.space.fit import fitted
+from polargpu.sections.survey.scales import on_scales, usable_columns
 from polargpu.study.job import Job
 from polargpu.study.settings import Settings
 
@@ -29,6 +30,7 @@ TERMS = Table(
         "c_value": "the measure that chose it",
         "mean_AXIS, skew_AXIS": "of its users' positions",
         "p_AXIS": "that their mean lies as far from the average by chance, adjusted",
+        "mean_survey_SCALE, skew_survey_SCALE, p_survey_SCALE": "the same on each usable scale",
     },
 )
 EXTREME_TERMS = Table(
@@ -47,7 +49,9 @@ class TermSettings(Settings):
 
 def find_terms(job: Job, signs: np.ndarray | None = None) -> Terms:
     positions = fitted(job).space.users.to_numpy()
-    return terms(bios(job), positions, sentiment=signs, **job.settings(TermSettings).model_dump())
+    return terms(
+        bios(job), positions, scales=on_scales(job)[0], sentiment=signs, **job.settings(TermSettings).model_dump()
+    )
 
 
 def analyse(job: Job) -> Written:
@@ -57,6 +61,7 @@ def analyse(job: Job) -> Written:
         return
     if not settings.top:
         return
+    scales = on_scales(job)[1]
     signs = stars(job)
     if signs is not None and np.isnan(signs[bios(job).written]).any():
         signs = None
@@ -64,9 +69,9 @@ def analyse(job: Job) -> Written:
     def rank() -> tuple[pd.DataFrame, pd.DataFrame]:
         with job.journal.stage("terms"):
             found = find_terms(job, signs)
-            return found.table, found.extremes(axes=fitted(job).real_axes)
+            return found.table, found.extremes(axes=[*fitted(job).real_axes, *scales])
 
-    table, extremes = job.cached("terms", rank, job.keys.get("space"), signs, settings)
+    table, extremes = job.cached("terms", rank, job.keys.get("space"), signs, settings, list(scales), scales.to_numpy())
     if table.empty:
         job.journal.skipped["terms"] = f"no term is in the bios of {settings.min_users} users"
         return
@@ -90,6 +95,12 @@ def findings(results: Results) -> list[str]:
         "positive": clear.nlargest(8, "mean_dim1").query("mean_dim1 > 0"),
     }
     lines = [f"At the {end} end of dim1: {listed(rows['term'])}." for end, rows in ends.items() if len(rows)]
+    for scale in usable_columns(results):
+        extremes = shareable(results.extreme_terms).query("axis == @scale and measure == 'mean' and not signed")
+        lines += [
+            f"At the {end} end of {scale}: {listed(rows['term'].head(8))}."
+            for end, rows in extremes.groupby("end", sort=False)
+        ]
     return lines or ["No term of the bios clearly leans either way on dim1."]
 
 
@@ -107,7 +118,7 @@ def term_skewness(scene: Scene) -> Exhibit | None:
 
 def listings(results: Results) -> Iterator[Listing]:
     extremes = shareable(results.extreme_terms)
-    extremes = extremes[extremes["axis"].isin(real_axes(results)[:3])]
+    extremes = extremes[extremes["axis"].isin([*real_axes(results)[:3], *usable_columns(results)])]
     marks = {"any": "", "negative": " (−)", "neutral": " (n)", "positive": " (+)"}
     for (signed, measure), rows in extremes.groupby(["signed", "measure"]):
         marked = (rows["term"] + rows["sentiment"].map(marks)).groupby(rows["axis"] + " " + rows["end"], sort=False)

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from polargpu.drawing.canvas import GREY, page
-from polargpu.drawing.parties import party_legend, scatter_by_party
+from polargpu.drawing.parties import Styles, party_legend, scatter_by_party
 
 
-def member_intervals(members: pd.DataFrame, parties: list[str]) -> Figure:
+def member_intervals(members: pd.DataFrame, parties: Styles) -> Figure:
     figure, (axes,) = page(2.6)
     ranks = np.arange(1, len(members) + 1)
     axes.vlines(ranks, members["low_dim1"], members["high_dim1"], color=GREY, linewidth=0.5)

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from polargpu.analysis.uncertainty import MIN_DRAWS, Bootstrap, bootstrap, intervals
 from polargpu.errors import InputError
+from polargpu.io.layout import SCALE
 from polargpu.results.privacy import WITH_MEMBERS
 from polargpu.results.record import Facts
 from polargpu.results.store import Results
@@ -18,11 +19,19 @@ from polargpu.sections.sample.network import network
 from polargpu.sections.scene import Scene
 from polargpu.sections.space.evidence import is_noise, noise_axes
 from polargpu.sections.space.fit import fitted
+from polargpu.sections.survey.scales import survey_scales
 from polargpu.study.job import Job, step
 from polargpu.study.settings import Settings
 
 MEMBER_INTERVALS = Table(
-    "member_intervals", "member", {"id, se_AXIS": "", "low_AXIS, high_AXIS": "the 95% interval"}, WITH_MEMBERS
+    "member_intervals",
+    "member who shaped the space",
+    {
+        "id, se_AXIS": "",
+        "low_AXIS, high_AXIS": "the 95% interval",
+        "se_survey_SCALE, low_survey_SCALE, high_survey_SCALE": "the same on a scale, with its map taken as known",
+    },
+    WITH_MEMBERS,
 )
 ANGLE_INTERVALS = Table(
     "angle_intervals",
@@ -79,12 +88,15 @@ def resampled(job: Job) -> Bootstrap | None:
 
 
 def analyse(job: Job) -> Written:
+    members = fitted(job).space.members
     if drawn := resampled(job):
         job.journal.facts.append(BootstrapFacts(draws=drawn.draws))
-        yield MEMBER_INTERVALS, drawn.members.reset_index()
         yield ANGLE_INTERVALS, drawn.angles
-    else:
-        yield MEMBER_INTERVALS, intervals(fitted(job).space.members, fitted(job).member_errors).reset_index()
+    table = drawn.members if drawn else intervals(members, fitted(job).member_errors)
+    if (scales := survey_scales(job)) and len(scales.usable):
+        on_scales = scales.intervals(members, table["se_" + members.columns].set_axis(members.columns, axis=1))
+        table = table.join(on_scales.set_axis([f"{part}_{SCALE}{scale}" for part, scale in on_scales], axis=1))
+    yield MEMBER_INTERVALS, table.reset_index()
 
 
 def member_intervals(scene: Scene) -> Exhibit | None:

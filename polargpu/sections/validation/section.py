@@ -54,7 +54,7 @@ def analyse(job: Job) -> Written:
 def _of_positions(job: Job, benchmark: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
     if benchmark:
         _, positions = on_issues(job)
-        members = network(job).members
+        members = network(job).all_members
         groups = members.filter(["party", "chamber"])
         yield "benchmark", validate(positions, members["benchmark"].rename(benchmark), groups=groups)
     if (means := region_means(job)) is not None:
