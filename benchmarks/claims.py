@@ -47,12 +47,16 @@ KINDS = {
     "positions against a benchmark": Kind("Validation: Members' dim1 against"),
     "regions": Kind("Validation: .* regions against", plotted=("regions",)),
     "popularity in an axis": Kind("Cautions: .*popularity"),
+    "an axis of one party": Kind("Cautions: .*against everyone else"),
+    "a survey scale": Kind(
+        "Survey scales: .* is predicted", flag("survey_map", "usable"), ("survey_fit", "survey_distributions")
+    ),
     "partisan tags": Kind("Hashtags: Most ", flag("hashtags", "partisan"), ("over_time", "author_scores")),
     "a gap between parties": Kind("Hashtags: .*deviations apart", wide_gap),
     "tags predict party": Kind("Hashtags: .*predict party"),
     "tag scores against a benchmark": Kind("Validation: The .* against", plotted=("against_benchmark",)),
     "members moved": Kind("Who moved: [1-9]", flag("moves", "moved")),
-    "parties moved": Kind("Party positions: .* on dim", flag("party_changes", "changed")),
+    "parties moved": Kind("Party positions: .* on (dim|survey_)", flag("party_changes", "changed")),
     "DER changed": Kind(r"Polarization \(DER\): .*\d", flag("polarization_changes", "changed")),
     "angles changed": Kind("Issue angles: .*degrees", flag("angle_changes", "changed")),
 }

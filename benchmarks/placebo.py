@@ -30,6 +30,8 @@ OF_POSTS = ("partisan tags", "a gap between parties", "tags predict party", "tag
 OF_GRAPH = ("an axis", "party positions", "DER above normal", "most polarized", "popularity in an axis")
 OF_CHANGE = ("members moved", "parties moved", "DER changed", "angles changed")
 BENCHMARK = "positions against a benchmark"
+SCALE = "a survey scale"
+LONE_PARTY = "an axis of one party"
 Found = dict[str, float]
 
 
@@ -43,6 +45,7 @@ class Trial:
         """Those that this study's tables allow."""
         absent = [] if "users" in self.data.tables else [*OF_BIOS, "angles changed"]
         absent += [] if "benchmark" in self.data.members else [BENCHMARK]
+        absent += [] if "survey" in self.data.tables else [SCALE]
         return tuple(name for name in names if name not in absent)
 
     def run(self, kinds: tuple[str, ...], **tables: pd.DataFrame) -> Found:
@@ -63,7 +66,9 @@ class Trial:
 
 
 def graph_shuffled(trial: Trial) -> Found:
-    return trial.run((*OF_GRAPH, *OF_BIOS, BENCHMARK), follows=studies.rewired(trial.data.follows, trial.rng))
+    return trial.run(
+        (*OF_GRAPH, *OF_BIOS, BENCHMARK, LONE_PARTY), follows=studies.rewired(trial.data.follows, trial.rng)
+    )
 
 
 def bios_shuffled(trial: Trial) -> Found:
@@ -73,7 +78,32 @@ def bios_shuffled(trial: Trial) -> Found:
 
 def members_shuffled(trial: Trial) -> Found:
     members = shuffled(trial.data.members, ["party", "benchmark"], trial.rng)
-    return trial.run(("party positions", BENCHMARK), members=members)
+    return trial.run(("party positions", BENCHMARK, LONE_PARTY, SCALE), members=members)
+
+
+def survey_shuffled(trial: Trial) -> Found:
+    return trial.run((SCALE,), survey=shuffled(trial.data.survey, ["party"], trial.rng))
+
+
+def scales_halved(trial: Trial) -> Found:
+    """Only the changes on the survey's scales count."""
+    changes = trial.compare(*trial.halves())
+    return {
+        f"{kind} on a scale": rows["changed"][rows[key].str.startswith("survey_")].max()
+        for kind, rows, key in (
+            ("parties moved", changes.party_changes, "axis"),
+            ("DER changed", changes.polarization_changes, "direction"),
+        )
+    }
+
+
+def half_with_survey(trial: Trial) -> Found:
+    return trial.run((SCALE, LONE_PARTY), follows=trial.halves()[0])
+
+
+def scales_hardened(trial: Trial) -> Found:
+    changes = _hardened(trial).party_changes
+    return {"parties moved on a scale": changes["changed"][changes["axis"].str.startswith("survey_")].any()}
 
 
 def parties_shuffled(trial: Trial) -> Found:
@@ -185,13 +215,16 @@ def members_swapped(trial: Trial) -> Found:
 
 
 def camps_hardened(trial: Trial) -> Found:
+    return dict(claims(_hardened(trial), ("parties moved", "DER changed")))
+
+
+def _hardened(trial: Trial) -> polargpu.Results:
     """In one half, users drop half of their follows outside the party that they follow most."""
     first, second = trial.halves()
     party = trial.data.members.set_index("id")["party"]
     own = polargpu.follower_parties(second, party).astype("str")
     across = second["target"].map(party) != second["source"].map(own)
-    results = trial.compare(first, second[~across | (trial.rng.random(len(second)) < 0.5)])
-    return dict(claims(results, ("parties moved", "DER changed")))
+    return trial.compare(first, second[~across | (trial.rng.random(len(second)) < 0.5)])
 
 
 def issue_turned(trial: Trial) -> Found:
@@ -211,7 +244,9 @@ _POSTS = ("generated posts", "tweets-2020")
 PLACEBOS: dict[Change, tuple[str, ...]] = {
     graph_shuffled: _GRAPHS,
     bios_shuffled: _WITH_BIOS,
-    members_shuffled: ("generated", "congress-2022", "followers-2019", "germany-2019"),
+    members_shuffled: ("generated", "congress-2022", "followers-2019", "germany-2019 with CHES"),
+    survey_shuffled: ("france-2019 with CHES", "germany-2019 with CHES"),
+    scales_halved: ("france-2019 with CHES",),
     parties_shuffled: _POSTS,
     weights_of_noise: ("generated",),
     one_division: ("generated",),
@@ -226,6 +261,8 @@ PLACEBOS: dict[Change, tuple[str, ...]] = {
 }
 PLANTED: dict[Change, tuple[str, ...]] = {
     random_half: (*_WITH_BIOS, *_POSTS),
+    half_with_survey: ("germany-2019 with CHES",),
+    scales_hardened: ("france-2019 with CHES",),
     word_planted: _WITH_BIOS,
     unequal_divisions: ("generated",),
     members_swapped: ("generated", "congress-2022", "france-2019"),
@@ -260,11 +297,14 @@ def main() -> int:
     parser.add_argument("--data", type=Path, default=studies.DATA, help="the real studies' folder")
     parser.add_argument("--rounds", type=int, default=20, help="trials of each change on each study")
     parser.add_argument("--changes", nargs="+", choices=changes, default=list(changes))
-    parser.add_argument("--out", type=Path, help="a JSON record")
+    parser.add_argument("--out", type=Path, help="a JSON record; the rows of other changes stay in it")
     options = parser.parse_args()
     available = {
         name: studies.read(path) for name, file in studies.REAL.items() if (path := options.data / file).exists()
     }
+    for name in available.keys() & studies.SURVEYED.keys():
+        ches = options.data / "ches/CHES2019V3.csv"
+        available[f"{name} with CHES"] = studies.with_survey(available[name], ches, *studies.SURVEYED[name])
     if not available:
         print(f"{options.data} holds no real study, so only generated ones are tried.")
     rows = []
@@ -277,8 +317,10 @@ def main() -> int:
     for group, part in table.groupby("group", sort=False):
         print(f"\n{group}\n" + part.drop(columns="group").to_string(index=False, formatters={"rate": "{:.1%}".format}))
     if options.out:
-        lines = ",\n".join(map(json.dumps, rows))
-        options.out.write_text(f'{{"code": "{code_hash()[:12]}", "rows": [\n{lines}\n]}}\n')
+        earlier = json.loads(options.out.read_text())["rows"] if options.out.exists() else []
+        kept = [row for row in earlier if row["change"] not in options.changes]
+        lines = ",\n".join(map(json.dumps, [*kept, *(row | {"code": code_hash()[:12]} for row in rows)]))
+        options.out.write_text(f'{{"rows": [\n{lines}\n]}}\n')
     false = pd.DataFrame([row for row in rows if row["group"] == "False claims"], columns=["found", "trials"])
     on_one_study = binom.sf(false["found"] - 1, false["trials"], STATED_RATE) < 0.02
     return int(on_one_study.any() or (table["rate"][table["group"] == "False claims"] > STATED_RATE).any())

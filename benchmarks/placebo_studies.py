@@ -24,6 +24,10 @@ REAL = {
     "germany-2019": "germany-2019/study.toml",
     "tweets-2020": "tweets-2020/study.toml",
 }
+SURVEYED = {
+    "france-2019": (6, {"PCF": "FDG", "RN": "FN", "LREM": "LRM", "FI": "LFI", "DLF": "DVD-DLF", "MoDem": "MODEM"}),
+    "germany-2019": (3, {"GRUNEN": "DIE GRÜNEN", "LINKE": "DIE LINKE"}),
+}
 _TABLES = ("follows", "members", "users", "posts", "regions")
 
 
@@ -46,7 +50,7 @@ class Data:
         settings = dict(self.settings)
         for name, table in self.tables.items():
             table.to_parquet(folder / f"{name}.parquet")
-            settings[name] = {"path": f"{name}.parquet"} | {role: role for role in table}
+            settings[name] = {"path": f"{name}.parquet"} | (settings.get(name) or {role: role for role in table})
         (folder / "study.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()))
         scope = None if "sentiment" in self.tables.get("users", ()) else "none"
         return polargpu.run(folder / "study.toml", out=folder / "out", device="cpu", report=False, sentiment=scope)
@@ -69,6 +73,14 @@ def read(study: Path) -> Data:
         tables["follows"] = edges[edges.groupby("source")["source"].transform("size") >= 3].reset_index(drop=True)
     settings = tomllib.loads(study.read_text())
     return Data(tables, {key: value for key, value in settings.items() if key not in _TABLES})
+
+
+def with_survey(data: Data, ches: Path, country: int, parties: dict[str, str]) -> Data:
+    """With four scales of the Chapel Hill survey. `parties` goes from the survey's names to the members'."""
+    scales = ["lrgen", "galtan", "antielite_salience", "eu_position"]
+    survey = pd.read_csv(ches).query("country == @country")[["party", *scales]].replace({"party": parties})
+    survey = survey[survey["party"].isin(data.members["party"])].reset_index(drop=True)
+    return Data(data.tables | {"survey": survey}, data.settings | {"survey": {"scales": scales}})
 
 
 def generated(folder: Path, users: int, members: int) -> tuple[Data, Data]:

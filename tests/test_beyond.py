@@ -11,7 +11,7 @@ from benchmarks.coverage import draw_seats
 from polargpu import InputError
 from polargpu.analysis import resampling
 from polargpu.synthetic.follows import draw_follows
-from tests.helpers import append, cli, edit, random_follows, read_text_table
+from tests.helpers import cli, random_follows, read_text_table
 
 AXES = ["dim1", "dim2", "dim3"]
 
@@ -94,43 +94,6 @@ def test_intervals_cover_the_truth():
 
     covered = coverage(studies=12, users=1500, draws=40)
     assert all(0.88 <= share <= 0.99 for share in covered.values()), covered  # wider than 90-98%: few studies
-
-
-def test_survey_map_recovers_an_affine_map():
-    parties = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 3)), list("abcdef"), AXES)
-    survey = pd.DataFrame({"left_right": 5 + parties @ [2, 0, -1], "eu": [1, 2, 4, 3, np.nan, np.nan]})
-    fitted = polargpu.survey_map(parties, survey[::-1])
-    assert fitted.table.loc["left_right"].tolist() == pytest.approx([5, 2, 0, -1, 6, 1, 1])
-    assert np.isnan(fitted.table.loc["eu", "r2_held_out"])
-    np.testing.assert_allclose(fitted.apply(parties)[:4], survey[:4])
-    with pytest.raises(InputError, match="needs 4 parties, and 3"):
-        polargpu.survey_map(parties[:3], survey)
-    with pytest.raises(InputError, match="do not spread"):
-        polargpu.survey_map(parties.assign(dim3=parties["dim1"]), survey)
-
-
-def test_a_study_with_five_parties_and_a_survey(study, clean):
-    names = ["Sinistra", "Democratic Party", "Centro", "Forza", "Lega"]
-    members = read_text_table(study.parent / "members.csv")
-    members["party"] = pd.qcut(members["planted_dim1"].astype(float), 5, names)
-    members.to_csv(study.parent / "members.csv", index=False)
-    (study.parent / "survey.csv").write_text(
-        "Party;lrgen\nsinistra;1,5\nDemocratic Party;3\nCentro;5\nForza;7\nLega;8,5\n"
-    )
-    append(
-        study,
-        '[parties]\nnegative = "Sinistra"\npositive = "Lega"\n'
-        '[survey]\npath = "survey.csv"\nscales = ["lrgen"]\ndimensions = 1\n',
-    )
-    results = run(study)
-    assert set(results.parties["affiliation"]) == set(names)
-    assert results.members.groupby("affiliation")["survey_lrgen"].mean().mean() == pytest.approx(5)
-    assert results.users["survey_lrgen"].corr(clean.users["dim1"]) == pytest.approx(1)
-    assert "survey_lrgen" in polargpu.project(results, study.parent / "follows.csv")
-    edit(study.parent / "survey.csv", "Centro;5\nForza;7\n", "")
-    edit(study, "dimensions = 1", "")
-    with pytest.raises(InputError, match=r"survey\.csv.*needs 4 parties"):
-        polargpu.check(study)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

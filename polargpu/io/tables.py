@@ -5,7 +5,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -80,7 +80,7 @@ class Rows:
 
     source: Source
     columns: dict[str, pa.ChunkedArray]
-    spans: list[tuple[Layout, range | np.ndarray]]  # which data rows of which files these are
+    spans: Sequence[tuple[Layout, range | np.ndarray]]  # which data rows of which files these are
 
     def text(self, role: str) -> pa.ChunkedArray:
         return self.columns[role].cast(pa.large_string()).fill_null("")

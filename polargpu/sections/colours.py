@@ -17,12 +17,16 @@ Styles = dict[str, dict[str, str]]  # by party, the largest first: matplotlib's 
 
 _AMERICAN = {"d": ("#0072B2", "o"), "r": ("#D55E00", "^")}
 # No red, pink or blue: they stand for opposite sides in different countries, and a name does not tell the country.
-_NEUTRAL = (
-    *(("#7B3294", "o"), ("#1B9E77", "^"), ("#E69F00", "s"), ("#6B6B00", "D"), ("#B2ABD2", "v"), ("#01554E", "P")),
-    *(("#A6D854", "X"), ("#A6761D", "<"), ("#80CDC1", ">"), ("#40004B", "p"), ("#E6D21E", "h"), ("#4D9221", "d")),
-    *(("#FDBF6F", "P"), ("#B266FF", "s"), ("#3B3B3B", "X"), ("#9A9A6A", "^")),
+_STRONG = (
+    *(("#7B3294", "o"), ("#159A9C", "^"), ("#E69F00", "s"), ("#6B6B00", "D")),
+    *(("#01464E", "P"), ("#B266FF", "v"), ("#A6761D", "<"), ("#40004B", "p")),
 )
-_CLEARLY_APART = 120  # in RGB, from 0 to 255
+# These are paler or greener, and go to small parties.
+_FURTHER = (
+    *(("#E6D21E", "h"), ("#80CDC1", ">"), ("#3B3B3B", "X"), ("#FDBF6F", "P")),
+    *(("#A6D854", "X"), ("#B2ABD2", "s"), ("#4D9221", "d"), ("#9A9A6A", "^")),
+)
+_CLEARLY_APART = 90  # in RGB, from 0 to 255
 
 
 class PartyColours(Facts):
@@ -41,15 +45,15 @@ def party_styles(party: pd.Series, chosen: Mapping[str, str]) -> Styles:
     is_american = set(_AMERICAN) <= set(map(party_key, names))
     styles = {name: _AMERICAN[party_key(name)] for name in names if is_american and party_key(name) in _AMERICAN}
     for number, (name, colour) in enumerate(chosen.items()):
-        styles[name] = colour, _NEUTRAL[number % len(_NEUTRAL)][1]
+        styles[name] = colour, _STRONG[number % len(_STRONG)][1]
 
     def clearance(style: tuple[str, str]) -> float:
         distances = (math.dist(bytes.fromhex(style[0][1:]), bytes.fromhex(taken[1:])) for taken, _ in styles.values())
         return min([_CLEARLY_APART, *distances])
 
     for name in names.drop(list(styles)):
-        first = zlib.crc32(loose_key(name).encode()) % len(_NEUTRAL)
-        best = max(_NEUTRAL[first:] + _NEUTRAL[:first], key=clearance)
+        first = zlib.crc32(loose_key(name).encode()) % len(_STRONG)
+        best = max(_STRONG[first:] + _STRONG[:first] + _FURTHER, key=clearance)
         if clearance(best):  # any further ones are grey
             styles[name] = best
     return {name: dict(zip(("color", "marker"), styles[name], strict=True)) for name in names if name in styles}

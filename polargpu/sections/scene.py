@@ -16,6 +16,7 @@ from polargpu.sections.colours import Styles, styles_of
 from polargpu.study.job import UserGroups
 
 DENSITY_USERS = 300_000
+MANY_PARTIES = 4  # figures make room for more than these
 LEAST_SHOWN_PARTY = 3  # members
 
 
@@ -51,10 +52,16 @@ class Scene:
         """With no other column, so that a change to one does not have the figure drawn again."""
         return {"members": self.members[[*columns, "affiliation"]], "parties": self.parties}
 
+    def _span(self, name: str) -> tuple[float, float]:
+        """The names of many parties need the room that the outermost users would take."""
+        if len(self.parties) > MANY_PARTIES:
+            return span(self.users[name].quantile([0.1, 0.9]), self.members[name])
+        return span(self.users[name], self.members[name])
+
     def planes(self, pairs: Sequence[tuple[str, str]], spans: dict[str, Any] | None = None) -> list[dict[str, Any]]:
         """The users' density over each pair of columns, and the parties' means there."""
         size = bins(len(self.users), 100)
-        spans = spans or {name: span(self.users[name], self.members[name]) for name in set(chain(*pairs))}
+        spans = spans or {name: self._span(name) for name in set(chain(*pairs))}
         cell = {name: cells(self.users[name].to_numpy(), ends, size) for name, ends in spans.items()}
         by_party = self.members[self.members["affiliation"].isin(list(self.parties))].groupby("affiliation")
         means = by_party[list(spans)].mean()[by_party.size() >= LEAST_SHOWN_PARTY]

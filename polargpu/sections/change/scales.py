@@ -30,7 +30,7 @@ class Yardstick:
 
 
 def yardstick(runs: list[Results], members: list[pd.DataFrame]) -> Yardstick:
-    ends = {}
+    ends: dict[str, tuple[float, float]] = {}
     for run in runs:
         if scales := stored_scales(run):
             ends |= {f"{SCALE}{scale}": (fit.minimum, fit.maximum) for scale, fit in scales.usable.iterrows()}

@@ -70,7 +70,10 @@ def findings(results: Results) -> Iterator[Finding]:
         ("Issue angles", ANGLE_CHANGES, partial(_angles)),
     ):
         if table.name in results.tables:
-            lines = list(describe(results.tables[table.name].query("changed")))
+            changed = results.tables[table.name].query("changed")
+            lines = list(describe(first := without_axes(changed, list(facts.axes)[3:])))
+            if len(first) < len(changed):
+                lines.append(f"{table.name}.csv has the changes on the axes after the third.")
             yield from ((heading, line) for line in lines or ["No clear change."])
 
 

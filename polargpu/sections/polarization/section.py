@@ -17,7 +17,7 @@ from polargpu.sections.polarization.settings import PolarizationSettings
 from polargpu.sections.scene import Scene, histogram
 from polargpu.sections.space.evidence import noise_axes, real_axes
 from polargpu.sections.space.fit import fitted
-from polargpu.sections.survey.scales import on_scales, survey_scales, usable_columns
+from polargpu.sections.survey.scales import survey_scales, usable_columns
 from polargpu.sections.uncertainty.section import resampled
 from polargpu.study.job import Job
 
@@ -57,16 +57,11 @@ def analyse(job: Job) -> Written:
 
 
 def _on_scales(job: Job, scales: SurveyMap, alpha: float) -> pd.DataFrame:
-    """A scale has its own unit, so it is in no race for the most polarized."""
-
-    def judged(scores: pd.DataFrame) -> pd.DataFrame:
-        table = measure(scores, alpha=alpha, device=job.backend)
-        return with_verdicts(table, table["der_se"], list(scores), alpha)
-
-    table = judged(on_scales(job)[0])
-    # Keeping scores on the scale crowds its ends, which alone could pass for polarization.
-    unbounded = judged(scales.affine(fitted(job).space.users, users=True).add_prefix(SCALE))
-    return table.assign(above_normal=table["above_normal"] & unbounded["above_normal"], most_polarized=False)
+    """Before scores are kept on the scale: that crowds its ends, which alone could pass for polarization."""
+    scores = scales.affine(fitted(job).space.users, users=True).add_prefix(SCALE)
+    table = measure(scores, alpha=alpha, device=job.backend)
+    # Each scale has its own unit, so none is the most polarized.
+    return with_verdicts(table, table["der_se"], list(scores), alpha).assign(most_polarized=False)
 
 
 def findings(results: Results) -> list[str]:

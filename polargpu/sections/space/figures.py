@@ -24,13 +24,15 @@ def spectrum(inertia: pd.DataFrame, kept: int, by_chance: float) -> Figure:
     return figure
 
 
-def space(marginals: dict[str, Any], planes: list[dict[str, Any]], members: pd.DataFrame, parties: Styles) -> Figure:
-    figure, panels = _space_panels(len(marginals), len(planes), many=len(parties) > 4)
+def space(
+    marginals: dict[str, Any], planes: list[dict[str, Any]], members: pd.DataFrame, parties: Styles, many: bool
+) -> Figure:
+    figure, panels = _space_panels(len(marginals), len(planes), many)
     rows = pd.Index(list(parties)).get_indexer(members["affiliation"]) % (len(parties) + 1)
     for axes, (name, (density, edges)) in zip(panels, marginals.items(), strict=False):
         axes.stairs(density, edges, fill=True, color="0.72")
         rug = -0.06 * density.max() * (1 + rows)
-        scatter_by_party(axes, members[name], rug, members["affiliation"], parties, size=9 if len(parties) < 5 else 4)
+        scatter_by_party(axes, members[name], rug, members["affiliation"], parties, size=4 if many else 9)
         axes.set(xlabel=name, yticks=[], ylabel="Density of users" if axes is panels[0] else "")
         axes.locator_params(axis="x", nbins=4)
     for axes, plane in zip(panels[len(marginals) :], planes, strict=True):

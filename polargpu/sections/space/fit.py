@@ -92,6 +92,6 @@ def _notes(job: Job, space: Space, sides: pd.Series) -> Iterator[str]:
             "so those above the median count by their logarithm."
         )
     if sides.isna().all():
-        yield "The sign of dim1 says nothing about party. To set it, give the members a party, and name two in [parties]."
+        yield "The sign of dim1 says nothing about party. Name two of the members' parties in [parties] to set it."
     if space.spatial and job.settings(FollowsTable).weight:
         yield "The likelihood model is of who follows whom, so the weights set only its start."

@@ -11,7 +11,7 @@ from polargpu.results.sample_file import fitted_members
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Exhibit, Listing, Section, Written, listed
-from polargpu.sections.scene import Scene, bins, histogram, span
+from polargpu.sections.scene import MANY_PARTIES, Scene, bins, histogram, span
 from polargpu.sections.space.evidence import Likelihood, SpaceFacts, is_noise, noise_axes, real_axes
 from polargpu.sections.space.fit import fitted
 from polargpu.sections.space.settings import SpaceSettings
@@ -110,6 +110,7 @@ def space(scene: Scene) -> Exhibit | None:
         caption += f" {hidden:,} accounts that may be private are not shown."
     data = {
         "marginals": {name: histogram(users[name], span(users[name]), bins(len(users), 90)) for name in axes},
+        "many": len(scene.parties) > MANY_PARTIES,
         "planes": scene.planes(list(combinations(axes, 2))),
     }
     return Exhibit("Users and members", caption, data | scene.by_party(*axes))
