@@ -18,6 +18,7 @@ from polargpu.sections.registry import SECTIONS
 from polargpu.sections.space.fit import fitted
 from polargpu.synthetic import generate
 from tests.helpers import ROOT, append
+from tests.test_survey import write_country
 
 LAYERS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
 MODULES = {
@@ -103,9 +104,7 @@ def test_tables_describe_just_the_columns_that_they_have(tmp_path):
     study = generate(tmp_path, users=2500, members=40, posts=4000, days=10, suffix="csv").study
     text = study.read_text().split("[issues.urban_rural]")[0]
     members = pd.read_csv(tmp_path / "members.csv")
-    pd.DataFrame({"party": ["D", "R"], "lr": [2, 8]}).to_csv(tmp_path / "survey.csv", index=False)
     study.write_text(text + "[uncertainty]\nbootstrap = 20\n")
-    append(study, '[survey]\npath = "survey.csv"\nscales = ["lr"]\ndimensions = 1\n')
     runs = [polargpu.run(study, out=tmp_path / "first", device="cpu", report=False)]
     members.assign(party=members["party"].mask(members.index < 8, "G"), chamber="House").to_csv(
         tmp_path / "members.csv", index=False
@@ -113,6 +112,10 @@ def test_tables_describe_just_the_columns_that_they_have(tmp_path):
     study.write_text(text + '[space]\nmodel = "likelihood"\n[hashtags]\nparties = ["D", "R", "G"]\n')
     runs.append(polargpu.run(study, out=tmp_path / "second", device="cpu", report=False))
     runs.append(polargpu.compare(*runs, out=tmp_path / "change", report=False))
+    country = write_country(tmp_path / "country")
+    append(country, '[space]\nmodel = "ca"\nsupplementary = ["m0"]\n')
+    runs.append(polargpu.run(country, out=tmp_path / "third", device="cpu", report=False))
+    runs.append(polargpu.compare(runs[-1], runs[-1], out=tmp_path / "same", report=False))
 
     unseen = set()
     for table in (table for section in SECTIONS for table in section.tables):

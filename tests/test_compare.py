@@ -111,8 +111,8 @@ def test_mismatched_waves_are_refused(study, clean, tmp_path):
         polargpu.compare(clean, renamed, out=tmp_path / "a")
     with pytest.raises(InputError, match="would replace"):
         polargpu.compare(clean, clean, out=clean.folder)
-    append(study, "[space]\ndimensions = 2\n")
-    with pytest.raises(InputError, match="differ in dimensions"):
+    append(study, "[polarization]\nalpha = 1\n")
+    with pytest.raises(InputError, match="differ in alpha"):
         polargpu.compare(clean, run(study), out=tmp_path / "a")
 
 
