@@ -115,7 +115,7 @@ def test_scales_of_noise_are_rarely_usable_and_get_no_scores():
         found = polargpu.survey_map(parties, pd.DataFrame(rng.uniform(0, 10, (7, 2)), columns=["a", "b"]))
         usable += found.table["usable"].any()
         assert list(found.apply(parties)) == list(found.usable.index)
-    assert usable <= 8
+    assert usable <= 5
     assert list(found.apply(parties, unchecked=True)) == ["a", "b"]
 
 
@@ -251,7 +251,7 @@ def test_waves_follow_a_renamed_party_and_its_move_on_a_scale(mapped, tmp_path):
     assert moved.loc["Avenir", "change"] == pytest.approx(1.5, abs=0.5)
     assert moved.loc["Avenir", "before"] == pytest.approx(5, abs=0.7)
     assert moved["changed"]["Avenir"]
-    assert moved["change"].drop("Avenir").abs().max() < 0.5
+    assert moved["change"].drop("Avenir").abs().max() < 0.75  # its neighbours' audiences change too
     done = cli("compare", mapped.folder, later.folder, "--out", tmp_path / "change", "--party", "terre=Mer")
     assert "Terre is taken as renamed to Mer." in done.stdout
 

@@ -16,7 +16,7 @@ from polargpu.runtime.device import choose
 
 DIRECTIONS = 3  # a handful of parties cannot determine more slopes
 LEAST_R2 = 0.5
-SCALE_LEVEL = 0.05  # seven parties can hardly reach the usual 1%
+SCALE_LEVEL = 0.025  # seven parties can hardly reach the usual 1%
 _SHUFFLES = 1999
 _MARGIN = 0.05  # of a scale, at each end
 
@@ -113,7 +113,7 @@ def survey_map(
     """A ridge regression of each of the survey's columns on the three directions in which the parties differ most.
 
     A scale is usable if, with each party held out in turn, R2 is 0.5 or more, and higher than with the parties'
-    values shuffled (at a false discovery rate of 5%). That takes five parties or more.
+    values shuffled (at a false discovery rate of 2.5%). That takes five parties or more.
 
     Args:
         parties: Their positions, as from `party_positions`, indexed by party.

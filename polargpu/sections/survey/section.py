@@ -100,7 +100,7 @@ def _why_not(fit: pd.Series) -> str:
     if not fit.r2_held_out >= LEAST_R2:
         return f"the space does not predict it (held-out R2 {fit.r2_held_out:.2f}, where {LEAST_R2} is needed)"
     if fit.p > SCALE_LEVEL:
-        return f"with {fit.parties} parties, its held-out R2 of {fit.r2_held_out:.2f} could be chance (p = {fit.p:.2f})"
+        return f"with {fit.parties} parties, its held-out R2 of {fit.r2_held_out:.2f} could be chance (p = {fit.p:.3f})"
     return "the parties do not clearly differ in the space"
 
 
@@ -115,7 +115,7 @@ def methods(results: Results) -> Iterator[str]:
     yield (
         "We mapped the space to each scale of the expert survey by ridge regression on the parties' mean positions, "
         "in the three directions in which the parties differ most. A scale was used if its R2, with each party held "
-        f"out in turn, reached {LEAST_R2} and beat shuffled values at a false discovery rate of {SCALE_LEVEL:.0%}. "
+        f"out in turn, reached {LEAST_R2} and beat shuffled values at a false discovery rate of {SCALE_LEVEL:.1%}. "
         "Users' scores were shifted and stretched to match, on average, those of the members they follow, and all "
         "scores were compressed near the ends so as to stay on the scale."
     )
