@@ -42,7 +42,7 @@ def scatter_by_party(axes: Any, x: Any, y: Any, party: Any, parties: Styles, siz
 def _density(axes: Any, plane: dict[str, Any]) -> None:
     counts = plane["counts"].T
     axes.imshow(counts, extent=plane["extent"], origin="lower", aspect="auto", cmap="Greys", interpolation="none",
-                norm=PowerNorm(0.45, 0, max(counts.max(), 1) * 2.2))  # fmt: skip
+                norm=PowerNorm(0.45, 0, max(counts.max(), 1) * 4))  # fmt: skip
     axes.set(xlabel=short(plane["x"]), ylabel=short(plane["y"]), xlim=plane["extent"][:2], ylim=plane["extent"][2:])
     axes.locator_params(nbins=4)
 

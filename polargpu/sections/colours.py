@@ -18,13 +18,13 @@ Styles = dict[str, dict[str, str]]  # by party, the largest first: matplotlib's 
 _AMERICAN = {"d": ("#0072B2", "o"), "r": ("#D55E00", "^")}
 # No red, pink or blue: they stand for opposite sides in different countries, and a name does not tell the country.
 _STRONG = (
-    *(("#7B3294", "o"), ("#159A9C", "^"), ("#E69F00", "s"), ("#6B6B00", "D")),
-    *(("#01464E", "P"), ("#B266FF", "v"), ("#A6761D", "<"), ("#40004B", "p")),
+    *(("#7B3294", "o"), ("#159A9C", "^"), ("#E69F00", "s")),
+    *(("#6B6B00", "D"), ("#01343A", "P"), ("#C58CFF", "v")),
 )
-# These are paler or greener, and go to small parties.
+# These are paler, greener or nearer to those, and go to smaller parties.
 _FURTHER = (
-    *(("#E6D21E", "h"), ("#80CDC1", ">"), ("#3B3B3B", "X"), ("#FDBF6F", "P")),
-    *(("#A6D854", "X"), ("#B2ABD2", "s"), ("#4D9221", "d"), ("#9A9A6A", "^")),
+    *(("#E6D21E", "h"), ("#80CDC1", ">"), ("#A6D854", "X"), ("#40004B", "p"), ("#A6761D", "<")),
+    *(("#FDBF6F", "P"), ("#4D9221", "d"), ("#9A9A6A", "^"), ("#B2ABD2", "s"), ("#4B4B4B", "X")),
 )
 _CLEARLY_APART = 90  # in RGB, from 0 to 255
 
