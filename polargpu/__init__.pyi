@@ -14,6 +14,7 @@ from .analysis.embedding import embed as embed
 from .analysis.groups import Mentions as Mentions
 from .analysis.groups import find_mentions as find_mentions
 from .analysis.groups import issue_groups as issue_groups
+from .analysis.groups import issue_labels as issue_labels
 from .analysis.groups import match_labels as match_labels
 from .analysis.hashtags import PolarScores as PolarScores
 from .analysis.hashtags import polar_scores as polar_scores
@@ -29,6 +30,7 @@ from .analysis.sample import Sample as Sample
 from .analysis.sample import select_sample as select_sample
 from .analysis.sentiment import score_sentiment as score_sentiment
 from .analysis.space import Space as Space
+from .analysis.subgroups import subgroups as subgroups
 from .analysis.survey import SurveyMap as SurveyMap
 from .analysis.survey import survey_map as survey_map
 from .analysis.terms import Terms as Terms
@@ -41,6 +43,8 @@ from .analysis.uncertainty import member_errors as member_errors
 from .analysis.validation import validate as validate
 from .analysis.wordfish import Wordfish as Wordfish
 from .analysis.wordfish import wordfish as wordfish
+from .commands.audit import audit_sample as audit_sample
+from .commands.audit import audit_scores as audit_scores
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.project import project as project

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import polargpu
-from polargpu.errors import ConvergenceError, DeviceError, InputError
+from polargpu.errors import ConvergenceError, DeviceError, InputError, require_choice
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -82,15 +82,20 @@ def run(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    language: Annotated[str, typer.Option(help="Of the bios: en, fr, de or es.")] = "en",
+) -> None:
     """Write a commented study.toml to edit, with the built-in issues."""
-    from polargpu.text.dictionary import data_file
+    from polargpu.text.dictionary import LANGUAGES, data_file
 
+    require_choice("language", language, LANGUAGES)
+    settings = data_file("study.toml").replace('language = "en"', f'language = "{language}"')
     path = folder / "study.toml"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(data_file("study.toml") + data_file("issues.toml"))
+            file.write(settings + data_file(f"issues_{language}.toml"))
     except OSError as error:
         raise InputError(f"{path} was not written: {error.strerror}. Choose another folder.") from None
     print(f"Wrote {path}. Edit its paths and columns, then run: polargpu check {path}")
@@ -149,6 +154,33 @@ def compare(
         raise InputError(f"--party takes the old name and the new, as in UMP=LR, not {unpaired[0]!r}.")
     parties = dict(pair.split("=", 1) for pair in party or ())
     print(polargpu.summary(polargpu.compare(before, after, out=out, parties=parties, device=device.value)))
+
+
+audit = typer.Typer(help="Check a run's labels against people's coding.", no_args_is_help=True)
+app.add_typer(audit, name="audit")
+
+
+@audit.command()
+def draw(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv file to write.")],
+    size: Annotated[int, typer.Option(help="Bios for each issue.")] = 50,
+    seed: int = 0,
+) -> None:
+    """Write a blind sample of bios to code."""
+    sheet = polargpu.audit_sample(results, size=size, out=out, seed=seed)
+    print(
+        f"Wrote {len(sheet):,} bios to {out}; keep it private. Fill in code, then: polargpu audit score {results} {out}"
+    )
+
+
+@audit.command()
+def score(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    sheets: Annotated[list[Path], typer.Argument(metavar="SHEET...", help="One for each coder.")],
+) -> None:
+    """Show precision, recall and agreement against coded sheets."""
+    print(polargpu.audit_scores(results, *sheets).round(2).to_string(index=False))
 
 
 @app.command()

@@ -52,7 +52,7 @@ def test_quiet_prints_only_the_findings(command, study):
 def test_init_writes_the_defaults_once(command, tmp_path):
     assert command("init", tmp_path / "new")[0] == 0
     study = load_study(tmp_path / "new/study.toml")
-    assert study.issues.by_name == builtin_issues()
+    assert study.issues.by_name == builtin_issues("en")
     assert study.sample == type(study.sample)()
     code, _, err = command("init", tmp_path / "new")
     assert code == 2

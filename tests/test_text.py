@@ -31,7 +31,7 @@ def test_cleaning(text, cleaned):
 
 def clean_slowly(text):
     kept = " "
-    for character in unicodedata.normalize("NFC", text.lower()):
+    for character in unicodedata.normalize("NFC", unicodedata.normalize("NFKC", text).replace("İ", "i").lower()):
         kind = unicodedata.category(character)
         mark = kind in ("Mn", "Mc") and character != "\ufe0f" and kept[-1] != " "
         kept += character if kind[0] in "LN" or mark else " "
@@ -82,8 +82,8 @@ def test_every_builtin_side_can_have_users():
 
 
 def test_bad_input():
-    with pytest.raises(InputError, match="no letter or digit"):
-        match_labels(["x"], ["🌊"])
+    with pytest.raises(InputError, match="no letter, digit or emoji"):
+        match_labels(["x"], ["?!"])
     with pytest.raises(InputError, match="1 to 5"):
         issue_groups(["x"], sentiment=[0.5])
     with pytest.raises(InputError, match="not one string"):

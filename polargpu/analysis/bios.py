@@ -1,15 +1,16 @@
 """Bios that are cleaned once and then serve several analyses."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from polargpu.core.frames import as_pandas, index_of, looked_up, row_for_row
 from polargpu.errors import InputError
+from polargpu.models.running import UNSCORED
 from polargpu.text.tokens import Tokens, tokenize
-
-UNSCORED = 0
 
 
 class Bios:
@@ -25,8 +26,16 @@ class Bios:
     def __init__(self, texts: Any, _tokens: Tokens | None = None) -> None:
         series = pd.Series(as_pandas(texts))
         self.given = texts
+        self._series = series
         self.index = series.index
         self.tokens = tokenize(series) if _tokens is None else _tokens
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """As they were written."""
+        texts = pa.array(self._series, from_pandas=True).cast(pa.large_string())
+        texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+        return texts.fill_null("") if texts.null_count else texts
 
     @property
     def written(self) -> np.ndarray:

@@ -2,24 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from polargpu.analysis.bios import UNSCORED, Bios
+from polargpu.analysis.bios import Bios
+from polargpu.models.running import SavedScores
 from polargpu.models.sentiment import DEFAULT_MODEL, SentimentModel
 from polargpu.text.tokens import tokenize
 
 NEUTRAL = 3
-
-
-class SavedScores(Protocol):
-    """Scores kept between calls, under each text's fingerprint."""
-
-    def load(self, keys: np.ndarray) -> np.ndarray:
-        """The scores for these ascending keys; UNSCORED where there is none."""
-
-    def save(self, keys: np.ndarray, stars: np.ndarray) -> None: ...
 
 
 def score_sentiment(
@@ -46,20 +38,10 @@ def score_sentiment(
         model = SentimentModel(str(model), device)
     tokens = texts.tokens if isinstance(texts, Bios) else tokenize(texts)
     written = np.flatnonzero(tokens.lengths)
-    keys, examples, places = np.unique(tokens.fingerprints()[written], return_index=True, return_inverse=True)
-    stars = saved.load(keys) if saved else np.full(len(keys), UNSCORED, dtype=np.int8)
-
-    pending = np.flatnonzero(stars == UNSCORED)
-    if portions := model.portions(pending):
-        done = 0
-        report(done, len(pending))
-        for number, scores in model.score(tokens.take(written[examples[rows]]).texts() for rows in portions):
-            stars[portions[number]] = scores
-            if saved:
-                saved.save(keys[portions[number]], scores)
-            done += len(scores)
-            report(done, len(pending))
+    stars = model.score_distinct(
+        tokens.fingerprints()[written], lambda rows: tokens.take(written[rows]).texts(), saved, report
+    )
     model.unload()
     everyone = np.full(len(tokens), NEUTRAL)
-    everyone[written] = stars[places]
+    everyone[written] = stars
     return everyone

@@ -12,8 +12,9 @@ from polargpu.report.summary import outline
 from polargpu.runtime.threads import cores
 from polargpu.sections.base import listed
 from polargpu.sections.hashtags.scores import HashtagSettings, usage
-from polargpu.sections.issues.directions import DirectionSettings
 from polargpu.sections.issues.keywords import bios, has_bios, mentions
+from polargpu.sections.issues.settings import DirectionSettings
+from polargpu.sections.labels.stance import StanceSettings, labels_everyone, stance_model
 from polargpu.sections.registry import load_study
 from polargpu.sections.sample.network import network
 from polargpu.sections.sentiment.section import plan
@@ -25,6 +26,7 @@ from polargpu.study.job import Job
 # Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
 _WORDS_PER_CORE_SECOND = 450
 _WORDS_PER_GPU_SECOND = 300_000
+_WORDS_PER_JUDGED_BIO = 60  # twice the bio, each time with a claim
 _BYTES_PER_SECOND = 50e6
 _START_SECONDS = 6
 
@@ -56,8 +58,8 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
             parts["Sample"] = network(job).sample.attrition.to_string(index=False).splitlines()
             seconds += _fitting_seconds(job)
         if "follows" in job.sources and has_bios(job):
-            parts["Users with each side's keywords, before sentiment"] = list(_keywords(job))
-            if model := plan(job).model:
+            parts["Users with each side's keywords, before any model"] = list(_keywords(job))
+            if (model := plan(job).model) and len(plan(job).rows(mentions(job))):
                 texts = bios(job).tokens.take(plan(job).rows(mentions(job)))
                 _, distinct = np.unique(texts.fingerprints(), return_index=True)
                 rate = _WORDS_PER_GPU_SECOND if model.device == "cuda" else _WORDS_PER_CORE_SECOND * cores()
@@ -65,6 +67,11 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
                 expected.append(
                     f"The model will score {len(distinct):,} distinct bios on {model.device} (scope {plan(job).scope})."
                 )
+            if judge := stance_model(job):
+                count = _bios_to_judge(job)
+                rate = _WORDS_PER_GPU_SECOND if judge.device == "cuda" else _WORDS_PER_CORE_SECOND * cores()
+                seconds += _START_SECONDS + count * _WORDS_PER_JUDGED_BIO / rate
+                expected.append(f"{judge.name} will judge up to about {count:,} bios on {judge.device}.")
         parts["Notes"] = job.journal.notes
         parts["Expected time"] = [*expected, f"A rough estimate for the run: {_duration(seconds)}."]
         return outline(parts)
@@ -91,6 +98,12 @@ def _keywords(job: Job) -> Iterator[str]:
     for name, (negative, positive) in mentions(job).rows.items():
         enough = min(len(negative), len(positive)) >= job.settings(DirectionSettings).min_users
         yield f"{name}: {len(negative):,} and {len(positive):,}" + ("" if enough else " (too few)")
+
+
+def _bios_to_judge(job: Job) -> int:
+    found = mentions(job)
+    count = sum(len(np.union1d(*found.rows[name])) for name, issue in found.issues.items() if issue.has_claims)
+    return count if labels_everyone(job) else min(count, job.settings(StanceSettings).most_bios)
 
 
 def _fitting_seconds(job: Job) -> float:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from polargpu.errors import InputError
 
 SCALE = "survey_"  # starts the role of each of a survey's columns, and its name in the results
+COLUMN = "column."  # starts the role of a column of [users] that an issue or a subgroup names
 WHERE = "where."  # starts the role of a column that only chooses rows
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ID_ROLES = ("id", "source", "target", "author")
@@ -130,9 +131,8 @@ def missing_column(wanted: Wanted, path: Path, headers: list[list[str]]) -> Inpu
     name = wanted.required[role]
     key = "scales" if role.startswith(SCALE) else role.partition(".")[0]
     near = "".join(f", perhaps {cell[:40]!r}" for cell in get_close_matches(name, header, n=1, cutoff=0.7))
-    return InputError(
-        f"{path} has no column {name!r}; its columns are {seen}. Set {key} in [{wanted.name}] to the right name{near}."
-    )
+    setting = "the column in [issues] or [subgroups]" if role.startswith(COLUMN) else f"{key} in [{wanted.name}]"
+    return InputError(f"{path} has no column {name!r}; its columns are {seen}. Set {setting} to the right name{near}.")
 
 
 def refuse_float_ids(where: object, role: str, name: str, kind: pa.DataType) -> None:

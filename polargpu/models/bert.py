@@ -17,7 +17,12 @@ def is_plain_bert(model: Any) -> bool:
     )
 
 
-class _Linear:
+def stream_precision(dtype: torch.dtype) -> torch.dtype:
+    """bfloat16 has too few digits to carry the sums between layers."""
+    return torch.float32 if dtype == torch.bfloat16 else dtype
+
+
+class Linear:
     """One or more linear layers side by side, at a given precision."""
 
     def __init__(self, layers: list[Any], dtype: torch.dtype, *, gelu: bool = False) -> None:
@@ -43,7 +48,7 @@ class _Linear:
         return functional.gelu(x) if self.gelu else x
 
 
-class _Norm:
+class Norm:
     def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         self.weight = layer.weight.to(dtype)
         self.bias = layer.bias.to(dtype)
@@ -53,21 +58,28 @@ class _Norm:
         return functional.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
 
 
-class _Layer:
+class Layer:
     """The last layer computes only each text's first token, which is all that the classifier reads."""
 
     def __init__(self, layer: Any, dtype: torch.dtype, stream: torch.dtype, *, last: bool) -> None:
-        attention = layer.attention.self
-        self.heads = attention.num_attention_heads
+        query, key, value = self.projections(layer.attention.self)
+        self.heads = layer.attention.self.num_attention_heads
         self.last = last
-        self.query = _Linear([attention.query], dtype) if last else None
-        for_all = [attention.key, attention.value] if last else [attention.query, attention.key, attention.value]
-        self.project = _Linear(for_all, dtype)
-        self.mix = _Linear([layer.attention.output.dense], dtype)
-        self.mix_norm = _Norm(layer.attention.output.LayerNorm, stream)
-        self.expand = _Linear([layer.intermediate.dense], dtype, gelu=True)
-        self.contract = _Linear([layer.output.dense], dtype)
-        self.contract_norm = _Norm(layer.output.LayerNorm, stream)
+        self.query = Linear([query], dtype) if last else None
+        for_all = [key, value] if last else [query, key, value]
+        self.project = Linear(for_all, dtype)
+        self.mix = Linear([layer.attention.output.dense], dtype)
+        self.mix_norm = Norm(layer.attention.output.LayerNorm, stream)
+        self.expand = Linear([layer.intermediate.dense], dtype, gelu=True)
+        self.contract = Linear([layer.output.dense], dtype)
+        self.contract_norm = Norm(layer.output.LayerNorm, stream)
+
+    @staticmethod
+    def projections(attention: Any) -> tuple[Any, Any, Any]:
+        return attention.query, attention.key, attention.value
+
+    def attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        return functional.scaled_dot_product_attention(query, key, value)
 
     def __call__(self, x: torch.Tensor, shapes: list[torch.Size]) -> torch.Tensor:
         sizes = [shape.numel() for shape in shapes]
@@ -83,10 +95,7 @@ class _Layer:
             )
             queries = self.query(x).view(len(x), self.heads, 1, -1).split([shape[0] for shape in shapes])
             runs = [[query, *run] for query, run in zip(queries, runs, strict=True)]
-        attended = [
-            functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(-1, width)
-            for query, key, value in runs
-        ]
+        attended = [self.attend(*run).transpose(1, 2).reshape(-1, width) for run in runs]
         x = self.mix_norm(x.add_(self.mix(attended[0] if len(attended) == 1 else torch.cat(attended))))
         return self.contract_norm(x.add_(self.contract(self.expand(x))))
 
@@ -95,13 +104,12 @@ class Bert:
     """Matrix products run in `dtype`; the embeddings and the head stay in float32."""
 
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        # bfloat16 has too few digits to carry the sums between layers.
-        self.stream = torch.float32 if dtype == torch.bfloat16 else dtype
+        self.stream = stream_precision(dtype)
         self.embeddings = model.bert.embeddings
         self.pooler = model.bert.pooler
         self.classifier = model.classifier
         layers = list(model.bert.encoder.layer)
-        self.layers = [_Layer(layer, dtype, self.stream, last=layer is layers[-1]) for layer in layers]
+        self.layers = [Layer(layer, dtype, self.stream, last=layer is layers[-1]) for layer in layers]
 
     def __call__(self, runs: list[torch.Tensor]) -> torch.Tensor:
         """Logits for the texts of all runs. Each run is a texts x tokens array of ids."""

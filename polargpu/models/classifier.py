@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,9 +17,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from polargpu.core.ragged import offsets_of, row_positions
 from polargpu.errors import InputError, first_line
 from polargpu.models.bert import Bert, is_plain_bert
+from polargpu.models.deberta import Deberta, is_plain_deberta
 from polargpu.models.snapshots import Snapshot
 
 Forward = Callable[[list[torch.Tensor]], torch.Tensor]
+Clear = Callable[[np.ndarray, torch.dtype], np.ndarray]  # from a draft's logits to those that need no second look
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 1 << 17}
 # A draft whose two best logits are closer than this is redone in float32 (docs/methods.md).
@@ -30,32 +33,37 @@ _WORDS_PER_CALL = 1000
 class Classifier:
     """A loaded model. Threads may share it: one tokenises while another's texts are on the device."""
 
-    def __init__(self, snapshot: Snapshot, device: str) -> None:
+    def __init__(self, snapshot: Snapshot, device: str, *, pairs: bool = False) -> None:
         self.tokenizer, model = load(snapshot)
         self.model = model.to(device).requires_grad_(False)
+        self.pairs = pairs
         self.budget = BATCH_TOKENS[device]
         self.longest = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514))
-        self.precision = draft_precision(device) if is_plain_bert(model) else None
-        self.draft = Bert(model, self.precision) if self.precision else None
-        self.exact: Forward = Bert(model, torch.float32) if is_plain_bert(model) else self._own_forward
+        fast: Callable[[torch.dtype], Forward] | None = None
+        if is_plain_bert(model) and not pairs:
+            fast = partial(Bert, model)
+        elif is_plain_deberta(model):
+            fast = partial(Deberta, model, longest=self.longest)
+        self.precision = draft_precision(device) if fast else None
+        self.draft = fast(self.precision) if fast and self.precision else None
+        self.exact = fast(torch.float32) if fast else self._own_forward
         self._tokenising = threading.Lock()
         self._computing = threading.Lock() if device == "cuda" else nullcontext()
 
-    def __call__(self, texts: pa.Array) -> np.ndarray:
-        """Each text's logits, one for each class.
+    def __call__(self, texts: pa.Array, is_clear: Clear | None = None) -> np.ndarray:
+        """The logits of each text, or of each pair of a text and a claim, one for each class.
 
-        It drafts in 16 bits and redoes the close calls in float32, so that every device picks the same class.
+        It drafts in 16 bits and redoes the close calls in float32, so that every device decides alike.
         """
         with self._tokenising:
-            ids, offsets = word_pieces(texts, self.tokenizer, self.longest)
+            ids, offsets = (pair_pieces if self.pairs else word_pieces)(texts, self.tokenizer, self.longest)
         everything = np.arange(len(texts))
         with self._computing, self._attention(), torch.inference_mode():
             if not (self.draft and self.precision):
                 return self._logits(self.exact, ids, offsets, everything)
             logits = self._logits(self.draft, ids, offsets, everything)
-            clear = np.isfinite(logits).all(axis=1)
-            ranked = np.sort(logits[clear], axis=1)
-            clear[clear] = ranked[:, -1] - ranked[:, -2] >= CLOSE_CALL[self.precision]
+            with np.errstate(invalid="ignore"):  # a draft may overflow
+                clear = np.isfinite(logits).all(axis=1) & (is_clear or _has_clear_winner)(logits, self.precision)
             if not clear.all():
                 logits[~clear] = self._logits(self.exact, ids, offsets, everything[~clear])
         return logits
@@ -65,7 +73,13 @@ class Classifier:
         return sdpa_kernel(PLANLESS_ATTENTION) if self.model.device.type == "cuda" else nullcontext()
 
     def _own_forward(self, runs: list[torch.Tensor]) -> torch.Tensor:
-        return torch.cat([self.model(input_ids=run.long()).logits for run in runs])
+        return torch.cat([self.model(input_ids=run.long(), **self._segments(run)).logits for run in runs])
+
+    def _segments(self, run: torch.Tensor) -> dict[str, torch.Tensor]:
+        """For models that are told which tokens are the claim's: those with one separator still to come."""
+        if not (self.pairs and getattr(self.model.config, "type_vocab_size", 0) > 1):
+            return {}
+        return {"token_type_ids": ((run == self.tokenizer.sep_token_id).flip(1).cumsum(1).flip(1) == 1).long()}
 
     def _logits(self, forward: Forward, ids: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
         lengths = np.diff(offsets)
@@ -84,23 +98,29 @@ class Classifier:
                 done += len(batch)
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise MemoryError("The GPU has too little free memory for the sentiment model.") from None
+                    raise MemoryError("The GPU has too little free memory for the language model.") from None
                 self.budget = int(lengths[batch].sum()) // 2
         return torch.cat(outputs).cpu().numpy()[np.argsort(order)]
+
+
+def _has_clear_winner(logits: np.ndarray, precision: torch.dtype) -> np.ndarray:
+    ranked = np.sort(logits, axis=1)
+    return ranked[:, -1] - ranked[:, -2] >= CLOSE_CALL[precision]
 
 
 def load(snapshot: Snapshot) -> tuple[Any, Any]:
     """The tokenizer and the model. The hub is asked only if the snapshot's folder lacks something."""
     try:
-        return _load(snapshot.name, str(snapshot.folder), local_files_only=True)
+        return _load(snapshot, str(snapshot.folder), local_files_only=True)
     except InputError:
         if snapshot.revision is None:
             raise
     # Only transformers knows which of a repository's files, and which format of its weights, it needs.
-    return _load(snapshot.name, snapshot.name, revision=snapshot.revision)
+    return _load(snapshot, snapshot.name, revision=snapshot.revision)
 
 
-def _load(name: str, source: str, **options: Any) -> tuple[Any, Any]:
+def _load(snapshot: Snapshot, source: str, **options: Any) -> tuple[Any, Any]:
+    subject = f"The {snapshot.purpose} model {snapshot.name!r}"
     try:
         with _quiet_transformers():
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False, **options)
@@ -109,12 +129,12 @@ def _load(name: str, source: str, **options: Any) -> tuple[Any, Any]:
             )
     except Exception as error:  # the hub, the weights' format and the tokenizer each have their own types
         raise InputError(
-            f"The sentiment model {name!r} does not load: {first_line(error)}. Check model in [sentiment]."
+            f"{subject} does not load: {first_line(error)}. Check model in [{snapshot.purpose}]."
         ) from None
     # transformers makes up what a folder lacks: random weights, or a vocabulary of five special tokens.
     if loading["missing_keys"] or len(tokenizer) <= len(tokenizer.all_special_ids):
         lacks = "some of its weights" if loading["missing_keys"] else "its tokenizer's files"
-        raise InputError(f"The sentiment model {name!r} lacks {lacks}. Name a whole, trained classifier.")
+        raise InputError(f"{subject} lacks {lacks}. Name a whole, trained classifier.")
     return tokenizer, model.eval()
 
 
@@ -132,11 +152,20 @@ def _quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def _flat(rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    return np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(np.array(list(map(len, rows))))
+
+
+def pair_pieces(pairs: pa.Array, tokenizer: Any, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `word_pieces`. A bio that spells out a separator stays text."""
+    texts, claims = (pairs.field(name).to_pylist() for name in ("text", "claim"))
+    return _flat(tokenizer(texts, claims, truncation=True, max_length=longest, split_special_tokens=True)["input_ids"])
+
+
 def word_pieces(texts: pa.Array, tokenizer: Any, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """The model's input ids for each text, special tokens included, as values and offsets."""
     if type(tokenizer).__name__ != "BertTokenizer":
-        rows = tokenizer(texts.to_pylist(), truncation=True, max_length=longest)["input_ids"]
-        return np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(np.array(list(map(len, rows))))
+        return _flat(tokenizer(texts.to_pylist(), truncation=True, max_length=longest)["input_ids"])
 
     # WordPiece treats each word alone, so each distinct word is split only once.
     split = pc.split_pattern(texts, " ")

@@ -17,20 +17,22 @@ class Snapshot:
     revision: str | None  # the hub's commit; None for a user's folder
     folder: Path
     config: dict[str, Any]
+    purpose: str  # its table in a study file
 
 
-def resolve(model: str, revision: str | None = None) -> Snapshot:
+def resolve(model: str, revision: str | None = None, purpose: str = "sentiment") -> Snapshot:
     """Without a `revision`, the one that was last downloaded, or else the hub's newest."""
     local = Path(model).is_dir()
     try:
         path = Path(model, "config.json") if local else _hub_config(model, revision)
         config = dict(json.loads(path.read_text("utf-8")))
     except Exception as error:  # the hub's client has its own types, which change between versions
+        supply = "a sentiment column" if purpose == "sentiment" else "your own labels"
         raise InputError(
-            f"The sentiment model {model!r} cannot be reached: {first_line(error)}. Set model in [sentiment] "
-            "to a hub name or a folder, supply a sentiment column in [users], or run with --sentiment none."
+            f"The {purpose} model {model!r} cannot be reached: {first_line(error)}. Set model in [{purpose}] "
+            f"to a hub name or a folder, supply {supply} in [users], or run with --sentiment none."
         ) from None
-    return Snapshot(model, None if local else path.parent.name, path.parent, config)
+    return Snapshot(model, None if local else path.parent.name, path.parent, config, purpose)
 
 
 def _hub_config(model: str, revision: str | None) -> Path:

@@ -15,6 +15,8 @@ from polargpu.sections.eccentricity import section as eccentricity
 from polargpu.sections.hashtags import section as hashtags
 from polargpu.sections.issues import keywords
 from polargpu.sections.issues import section as issues
+from polargpu.sections.labels import section as labels
+from polargpu.sections.labels import stance
 from polargpu.sections.parties import section as parties
 from polargpu.sections.polarization import section as polarization
 from polargpu.sections.regions import section as regions
@@ -22,12 +24,14 @@ from polargpu.sections.sample import section as sample
 from polargpu.sections.sentiment import section as sentiment
 from polargpu.sections.space import section as space
 from polargpu.sections.space.settings import SURVEY_DIMENSIONS
+from polargpu.sections.subgroups import section as subgroups
 from polargpu.sections.survey import section as survey
 from polargpu.sections.terms import section as terms
 from polargpu.sections.uncertainty import section as uncertainty
 from polargpu.sections.validation import section as validation
 from polargpu.study.reading import read_study
 from polargpu.study.settings import Study
+from polargpu.text.dictionary import LANGUAGES, PAPER
 
 SECTIONS = (
     change.SECTION,  # what differs between two runs
@@ -39,10 +43,13 @@ SECTIONS = (
     survey.SECTION,  # map the space to a survey's scales
     sentiment.SECTION,  # score the bios
     terms.SECTION,  # find the words at the ends of each axis
+    stance.SECTION,  # put users on the sides of each issue
     issues.SECTION,  # fit and align the issues' directions
+    labels.SECTION,  # show who was put where, and check the keywords
     parties.SECTION,  # place the parties on them
     uncertainty.SECTION,  # resample the users
     polarization.SECTION,  # measure DER along each direction
+    subgroups.SECTION,  # split both by the users' own columns
     eccentricity.SECTION,  # find the labels off the main axis
     hashtags.SECTION,  # score tags and authors
     validation.SECTION,  # set the scores against outside measures
@@ -60,10 +67,22 @@ StudyFile = create_model("StudyFile", __base__=Study, **_SETTINGS)
 def load_study(path: str | Path, *, scope: str | None = None) -> Study:
     """`scope` overrides the file's sentiment scope."""
     study = _with_room_for_scales(read_study(StudyFile, Path(path)))
-    if scope is None:
+    if scope is not None:
+        require_choice("sentiment", scope, get_args(sentiment.Scope))
+        study = study.model_copy(update={"sentiment": dict(study)["sentiment"].model_copy(update={"scope": scope})})
+    if "issues" in study.model_fields_set:
         return study
-    require_choice("sentiment", scope, get_args(sentiment.Scope))
-    return study.model_copy(update={"sentiment": dict(study)["sentiment"].model_copy(update={"scope": scope})})
+    return study.model_copy(update={"issues": keywords.Issues.built_in(_dictionary(study))})
+
+
+def _dictionary(study: Study) -> str:
+    """A study that brings its own sentiment, as scores or as a model, gets the English issues that use it."""
+    if study.language != "en":
+        return study.language if study.language in LANGUAGES else "en"
+    settings = dict(study)["sentiment"]
+    own_sentiment = (study.users and study.users.sentiment) or "model" in settings.model_fields_set
+    by_rules = study.method == "paper" or (own_sentiment and "stance" not in study.model_fields_set)
+    return PAPER if by_rules or settings.scope == "none" else "en"
 
 
 def _with_room_for_scales(study: Study) -> Study:

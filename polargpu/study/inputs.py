@@ -2,13 +2,14 @@
 
 import glob
 import time
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from polargpu.errors import InputError
 from polargpu.io.folders import folder_source
-from polargpu.io.layout import SCALE, WHERE
+from polargpu.io.layout import COLUMN, SCALE, WHERE
 from polargpu.io.tables import Source
 from polargpu.results.cache import Cache
 from polargpu.runtime.fingerprints import file_digest
@@ -22,6 +23,10 @@ def sources_of(study: Study) -> dict[str, Source]:
     """The input tables by name. Their files exist and have the columns that they need."""
     tables = [table for _, table in study if isinstance(table, InputTable)]
     sources = {table.key: source_of(table, study.file.parent, study.file) for table in tables}
+    if further := {COLUMN + name: name for name in study.user_columns}:
+        if "users" not in sources:
+            raise InputError(f"{study.file}: the column {study.user_columns[0]!r} needs a [users] table. Add one.")
+        sources["users"] = replace(sources["users"], required={**sources["users"].required, **further})
     for source in sources.values():
         _ = source.layouts
     return sources

@@ -29,6 +29,10 @@ class Settings(Strict):
         settings = results.record["settings"]
         return cls.model_construct().model_copy(update=settings[cls.key]).under(settings["method"])
 
+    def user_columns(self) -> list[str]:
+        """The further columns of [users] that these settings need."""
+        return []
+
     def under(self, method: str) -> Self:
         """With the choices that the method makes. Nothing else asks for the method."""
         choices = self.paper if method == "paper" else {}
@@ -129,6 +133,7 @@ class Study(Strict):
 
     seed: Count = 0
     method: Literal["standard", "paper"] = "standard"
+    language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] = "en"  # of the bios
     exact_ids: bool = False
     memory_gb: Annotated[float, Field(gt=0)] | None = None
     follows: FollowsTable | None = None
@@ -137,6 +142,10 @@ class Study(Strict):
     posts: PostsTable | None = None
     parties: Parties = Parties()
     _file: Path = PrivateAttr()
+
+    @property
+    def user_columns(self) -> list[str]:
+        return sorted({name for _, table in self if isinstance(table, Settings) for name in table.user_columns()})
 
     @property
     def file(self) -> Path:

@@ -10,6 +10,7 @@ import regex
 from numpy.lib.stride_tricks import sliding_window_view
 
 from polargpu.core.ragged import changes, offsets_of, row_positions
+from polargpu.text.letters import caseless, lowered, plain_letters
 from polargpu.text.tokens import tokenize
 
 KINDS = ("hashtags", "words", "phrases")
@@ -22,7 +23,7 @@ _TAG = regex.compile(
     rf"(?=[\p{{Nd}}_]*\p{{L}})({_PART}++(?:[{_JOINERS}]{_PART}++)*+)(?![#＃]|://)",
     regex.VERSION1 | regex.IGNORECASE,
 )
-_NOT_WORDS = rf"(?i)^RT |{_URL}| QT |@\w+|&(?:#?\w+);"
+_NOT_WORDS = rf"(?i)^RT |{_URL}| QT |@\w+"
 _WINDOW = 32
 
 
@@ -39,7 +40,7 @@ def fold(tag: str) -> str:
     """The one spelling of a tag."""
     if tag.isascii():
         return tag.lower().lstrip("#")
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", tag).casefold()).lstrip("#＃")
+    return unicodedata.normalize("NFC", lowered(tag).casefold()).lstrip("#")
 
 
 def own_words(texts: pa.Array, *, reposts: bool, quotes: bool) -> pa.Array:
@@ -60,11 +61,22 @@ def features(found: Occurrences, kind: str) -> Occurrences:
     codes = distinct.indices.to_numpy()[found.codes]
     if kind != "hashtags":
         return Occurrences(found.posts, codes, distinct.dictionary)
-    tags = [[fold(tag) for tag in _TAG.findall(run)] for run in distinct.dictionary.to_pylist()]
+    tags = [
+        [fold(tag) for tag in _TAG.findall(run if run.isascii() and "&" not in run else plain_letters(run))]
+        for run in distinct.dictionary.to_pylist()
+    ]
+    tags = _with_dotless_i(tags)
     lists = pa.array(tags, pa.list_(pa.large_string()))
     named = lists.flatten().dictionary_encode()
     positions, offsets = row_positions(lists.offsets.to_numpy(), codes)
     return Occurrences(np.repeat(found.posts, np.diff(offsets)), named.indices.to_numpy()[positions], named.dictionary)
+
+
+def _with_dotless_i(tags: list[list[str]]) -> list[list[str]]:
+    """A capital I may be either Turkish letter, so #KADIN takes the spelling of #kadın where that is also used."""
+    dotless = {tag for run in tags for tag in run if not tag.isascii() and caseless(tag) != tag}
+    spellings = {caseless(tag): tag for tag in sorted(dotless)}
+    return [[spellings.get(caseless(tag), tag) for tag in run] for run in tags] if spellings else tags
 
 
 def _runs_with_a_hash(texts: pa.Array) -> Occurrences:

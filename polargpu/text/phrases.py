@@ -79,7 +79,18 @@ def _tag(tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
     present = np.flatnonzero(np.asarray(rows.is_valid()))
     word_of_singular[rows.drop_null().to_numpy()] = present
     lemmas[plurals] = word_of_singular[first]
+    _join_caseless(tokens, lemmas)
     return classes, lemmas
+
+
+def _join_caseless(tokens: Tokens, lemmas: np.ndarray) -> None:
+    """Straße and STRASSE are one term."""
+    keys = tokens.caseless_vocabulary
+    changed = keys.filter(pc.not_equal(keys, tokens.vocabulary))
+    groups = pc.index_in(keys, value_set=changed)
+    words = np.flatnonzero(np.asarray(groups.is_valid()))
+    _, firsts, group = np.unique(groups.drop_null().to_numpy(), return_index=True, return_inverse=True)
+    lemmas[words] = lemmas[words[firsts]][group]
 
 
 def _lines(package: str, file: str) -> pa.Array:

@@ -1,8 +1,8 @@
 """Cleans texts and turns them into integer word ids, once, for every later use."""
 
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from polargpu.runtime.compiled import compiled
 from polargpu.runtime.device import Array
 from polargpu.runtime.scratch import row_spans
 from polargpu.runtime.threads import thread_map
+from polargpu.text.letters import caseless, lowered
 from polargpu.text.runs import split_runs
 
 _TEXTS_PER_PART = 230_000
@@ -73,6 +74,18 @@ class Tokens:
             return np.diff(np.concatenate([np.zeros(1, np.uint64), sums])[part.offsets])
 
         return np.concatenate(thread_map(of_part, [part for _, part in self.parts()]))
+
+    def spans(self, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
+        """The words from each start on, as text."""
+        offsets = offsets_of(lengths)
+        places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return replace(self, ids=self.ids[places], offsets=offsets).texts()
+
+    @cached_property
+    def caseless_vocabulary(self) -> pa.Array:
+        foreign = pc.invert(pc.string_is_ascii(self.vocabulary))
+        keys = [caseless(word) for word in self.vocabulary.filter(foreign).to_pylist()]
+        return pc.replace_with_mask(self.vocabulary, foreign, pa.array(keys, self.vocabulary.type))
 
     def texts(self) -> pa.Array:
         """The cleaned texts."""
@@ -134,10 +147,10 @@ def _cleaned_runs(texts: Any) -> _CleanedRuns:
         require_at_most(limit, pc.max(pc.utf8_length(texts)).as_py(), "texts", "Shorten it")
     runs = split_runs(texts)
     cleaned = runs.distinct
-    foreign = pc.invert(pc.string_is_ascii(cleaned))
+    unusual = pc.or_(pc.invert(pc.string_is_ascii(cleaned)), pc.match_substring(cleaned, "&"))
     # Python's rules, because Arrow's lower-casing does not know the Greek final sigma.
-    lowered = [unicodedata.normalize("NFC", run.lower()) for run in cleaned.filter(foreign).to_pylist()]
-    cleaned = pc.replace_with_mask(cleaned, foreign, pa.array(lowered, cleaned.type))
+    plain = [lowered(run) for run in cleaned.filter(unusual).to_pylist()]
+    cleaned = pc.replace_with_mask(cleaned, unusual, pa.array(plain, cleaned.type))
     mixed = pc.invert(pc.ascii_is_alnum(cleaned))
     unclean = cleaned.filter(mixed)
     spaced = pc.replace_substring_regex(unclean, _BETWEEN_WORDS, " ")

@@ -21,7 +21,7 @@ from polargpu.sections.change.parties import party_fates
 from polargpu.sections.change.scales import LEAST_LIKENESS, Yardstick, moves_on_scales, parties_on_scales, yardstick
 from polargpu.sections.colours import PartyColours, party_styles, styles_of
 from polargpu.sections.issues.directions import kept_directions
-from polargpu.sections.issues.keywords import Issues
+from polargpu.sections.issues.keywords import stored_issues
 from polargpu.sections.polarization.settings import PolarizationSettings
 from polargpu.sections.sample.network import SampleSettings
 from polargpu.sections.space.evidence import is_noise, real_axes
@@ -107,7 +107,7 @@ def _spelt_alike(earlier: pd.Index, later: pd.Index, exact: bool) -> list[pd.Ind
 def _waves(
     runs: list[Results], users: list[pd.Index], members: list[pd.DataFrame], fates: pd.DataFrame, notes: list[str]
 ) -> list[Wave]:
-    first, second = (Issues.of(run).by_name for run in runs)
+    first, second = map(stored_issues, runs)
     redefined = [name for name, issue in first.items() if second.get(name, issue) != issue]
     notes += [f"The issue {name} is defined differently in the two runs, and is not compared." for name in redefined]
     if SampleSettings.of(runs[0]) != SampleSettings.of(runs[1]):

@@ -1,33 +1,24 @@
 """A direction for each of a study's issues."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
-from polargpu.analysis.directions import FOLDS, SCORES, find_direction, fit_axes, paper_options
-from polargpu.analysis.groups import Groups
+from polargpu.analysis.directions import SCORES, find_direction, fit_axes, paper_options
+from polargpu.analysis.labels import Groups
 from polargpu.analysis.space import along
 from polargpu.core.frames import typed_table
 from polargpu.errors import InputError
 from polargpu.results.store import Results
 from polargpu.runtime.threads import cores, one_blas_thread, thread_stream
-from polargpu.sections.issues.keywords import NO_BIOS, Issues, has_bios, mentions
-from polargpu.sections.sentiment.section import stars
+from polargpu.sections.issues.keywords import Issues, mentions
+from polargpu.sections.issues.settings import DirectionSettings
+from polargpu.sections.labels.stance import labelled
 from polargpu.sections.space.fit import fitted
 from polargpu.sections.survey.scales import on_scales
 from polargpu.study.job import Job, step
-from polargpu.study.settings import Settings
-
-
-class DirectionSettings(Settings):
-    key = "directions"
-    paper: ClassVar = {"rule": "f1"}
-
-    min_users: Annotated[int, Field(ge=FOLDS)] = 20
-    rule: Literal["auto", "f1"] = "auto"
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ class IssueFits:
 
 @step
 def issue_fits(job: Job) -> IssueFits:
-    groups = _groups(job)
+    groups = {name: labels.groups for name, labels in labelled(job).items()}
     axes = list(fitted(job).space.users)
     with_cuml = bool(job.backend.rapids("cuml"))
     rows = []
@@ -77,17 +68,6 @@ def issue_fits(job: Job) -> IssueFits:
     return IssueFits(groups, table, single_axes, table.loc[table["kept"], axes])
 
 
-def _groups(job: Job) -> dict[str, Groups]:
-    if not has_bios(job):
-        job.journal.skipped["issues"] = NO_BIOS
-        return {}
-    groups = mentions(job).groups(stars(job))
-    for name in job.settings(Issues).by_name:
-        if name not in groups:
-            job.journal.skipped[f"issue {name}"] = "it needs sentiment, and the scope is none"
-    return groups
-
-
 def _fit(job: Job, name: str, group: Groups) -> tuple[dict[str, Any], pd.DataFrame]:
     """The issue's row of the directions, and the fits of the single axes."""
     settings = job.settings(DirectionSettings)
@@ -95,6 +75,8 @@ def _fit(job: Job, name: str, group: Groups) -> tuple[dict[str, Any], pd.DataFra
     sizes = len(group.negative), len(group.positive)
     if min(sizes) < settings.min_users:
         both = f", and {group.both:,} who match both" if group.both else ""
+        if not labelled(job)[name].judged.any() and not job.settings(Issues).by_name[name].column:
+            sizes = len(mentions(job).rows[name][0]), len(mentions(job).rows[name][1])
         raise InputError(f"too few users: {sizes[0]:,} and {sizes[1]:,}{both}; each side needs {settings.min_users}")
     positions = users.to_numpy()[np.concatenate(group.sides)]
     is_positive = np.repeat([False, True], sizes)
@@ -103,7 +85,7 @@ def _fit(job: Job, name: str, group: Groups) -> tuple[dict[str, Any], pd.DataFra
     direction = find_direction(positions, is_positive, **options)
 
     row = asdict(direction) | dict(zip(users, direction.normal, strict=True))
-    row |= {role: side.name or side.terms[0] for role, side in job.settings(Issues).by_name[name]}
+    row |= dict(zip(("negative", "positive"), job.settings(Issues).by_name[name].names, strict=True))
     row |= {"issue": name, "n_both": group.both, "balance": options["balance"]}
     return row, fit_axes(positions, is_positive, **options)
 

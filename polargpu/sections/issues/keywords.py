@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from polargpu.analysis.bios import Bios
 from polargpu.analysis.groups import Mentions, find_mentions
+from polargpu.results.store import Results
 from polargpu.runtime.threads import in_background
 from polargpu.sections.base import Section
 from polargpu.sections.sample.network import network
@@ -20,7 +21,7 @@ NO_BIOS = "the study has no bios ([users], bio)"
 # Each kept issue becomes a column beside these.
 _RESERVED = (
     r"dim\d+|se_.*|survey_.*|id|name|affiliation|chamber|sentiment|follows|direction|members|parties"
-    "|activity|popularity|known|coverage|listed|is_public"
+    "|activity|popularity|known|coverage|listed|is_public|supplementary"
 )
 
 
@@ -31,19 +32,31 @@ class Issues(Settings, extra="allow"):
 
     @classmethod
     def default(cls) -> Self:
-        return cls.model_construct().model_copy(update=builtin_issues())
+        """Until the whole study is read, and decides among the dictionaries."""
+        return cls.model_construct()
+
+    @classmethod
+    def built_in(cls, dictionary: str) -> Self:
+        return cls.model_construct().model_copy(update=builtin_issues(dictionary))
+
+    def user_columns(self) -> list[str]:
+        return [issue.column for issue in self.by_name.values() if issue.column]
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         for name, issue in self:
             if re.fullmatch(_RESERVED, name) or not name[:1].isalnum():
                 raise ValueError(f"{name!r} cannot name a column of the results; rename that issue")
-            clean_terms(issue.negative.terms + issue.positive.terms)
+            clean_terms([term for side in issue.sides for term in side.terms + side.exclude])
         return self
 
     @property
     def by_name(self) -> dict[str, Issue]:
         return self.__pydantic_extra__
+
+
+def stored_issues(results: Results) -> dict[str, Issue]:
+    return {name: Issue.model_validate(issue) for name, issue in Issues.of(results).by_name.items()}
 
 
 def has_bios(job: Job) -> bool:
@@ -71,8 +84,9 @@ def split_meanwhile(job: Job) -> tuple[()]:
 @step
 def mentions(job: Job) -> Mentions:
     texts = bios(job)
+    issues = job.settings(Issues).by_name
     with job.journal.stage("keywords"):
-        return find_mentions(texts, issues=job.settings(Issues).by_name)
+        return find_mentions(texts, issues={name: issue for name, issue in issues.items() if not issue.column})
 
 
 SPLITTING: Section = Section(needs=("follows",), analyse=split_meanwhile)

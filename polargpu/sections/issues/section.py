@@ -7,16 +7,20 @@ import pandas as pd
 
 from polargpu.analysis.alignment import align
 from polargpu.analysis.space import axes_in
+from polargpu.models.stance import CONFIDENCE, LEAST_ENTAILMENT
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Listing, Section, Written, listed
 from polargpu.sections.issues import exhibits
-from polargpu.sections.issues.directions import DirectionSettings, issue_fits
-from polargpu.sections.issues.keywords import Issues
+from polargpu.sections.issues.directions import issue_fits
+from polargpu.sections.issues.keywords import Issues, stored_issues
+from polargpu.sections.issues.settings import DirectionSettings
+from polargpu.sections.labels.stance import StanceFacts
 from polargpu.sections.sentiment.section import SentimentFacts, SentimentSettings
 from polargpu.sections.space.evidence import is_noise, noise_axes
 from polargpu.sections.survey.scales import scale_normals
 from polargpu.study.job import Job
+from polargpu.text.dictionary import LANGUAGES, PAPER, builtin_issues
 
 _SCORES = {
     "precision, recall, f1": "held out, or in-sample under the paper's rule",
@@ -81,30 +85,57 @@ def listings(results: Results) -> Iterator[Listing]:
 def methods(results: Results) -> Iterator[str]:
     if results.directions.empty:
         return
-    model = SentimentSettings.of(results).model
-    if PurePath(model).is_absolute():
-        model = PurePath(model).name
-    by = {"model": f" and by sentiment from {model}", "column": " and by supplied sentiment scores", "none": ""}
     rule = {"f1": "its in-sample F1", "auto": "the 95% lower bound of its five-fold held-out AUC"}
+    yield from _labelling(results)
     yield (
-        "We formed two groups of users for each issue by keywords in their bios"
-        f"{by[SentimentFacts.of(results).source]}, and took the normal of an L2 logistic regression (C = 1) as the "
+        "We took the normal of an L2 logistic regression (C = 1) of the two groups as the "
         f"issue's direction. A direction was kept if {rule[DirectionSettings.of(results).rule]} reached 0.6, as "
         f"{results.directions['kept'].sum()} of {len(results.directions)} did, and directions were clustered by "
         "UPGMA on their angles."
     )
 
 
+def _model_name(model: str) -> str:
+    return PurePath(model).name if PurePath(model).is_absolute() else model
+
+
+def _labelling(results: Results) -> Iterator[str]:
+    issues = stored_issues(results)
+    if own := [name for name, issue in issues.items() if issue.column]:
+        yield f"The two groups of {listed(own)} come from labels supplied with the data."
+    if len(own) == len(issues):
+        return
+    by = ""
+    if any(issue.uses_sentiment for issue in issues.values()):
+        model = _model_name(SentimentSettings.of(results).model)
+        sources = {
+            "model": f" and by sentiment from {model}",
+            "column": " and by supplied sentiment scores",
+            "none": "",
+        }
+        by = sources[SentimentFacts.of(results).source]
+    yield f"We formed two groups of users for each {'other ' if own else ''}issue by keywords in their bios{by}."
+    if StanceFacts.exist(results):
+        facts = StanceFacts.of(results)
+        yield (
+            f"Where an issue has claims, the entailment model {_model_name(facts.model)} chose between them, and "
+            f"abstained unless one had {CONFIDENCE:.0%} of their odds and a probability of {LEAST_ENTAILMENT}. It "
+            f"judged {facts.judged:,} of {facts.candidates:,} candidates, drawn at random within each side's keywords."
+        )
+
+
 def departures(results: Results) -> Iterator[str]:
     if results.directions.empty:
         return
-    if Issues.of(results).by_name == Issues.default().model_dump():
-        yield "the keywords are a model-written reconstruction of the paper's"
+    if stored_issues(results) in map(builtin_issues, (PAPER, *LANGUAGES)):
+        yield "the keywords are model-written, and not the paper's"
     else:
         yield "the keywords are this study's own"
+    if StanceFacts.exist(results):
+        yield "stance was judged by entailment, not by sentiment"
     if DirectionSettings.of(results).rule != "f1":
         yield "groups were balanced by class weights and judged on held-out AUC, not by Near-Miss and in-sample F1"
-    if SentimentFacts.of(results).source == "none":
+    if SentimentFacts.exist(results) and SentimentFacts.of(results).source == "none":
         yield "no sentiment was used"
 
 

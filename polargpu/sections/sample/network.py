@@ -78,7 +78,7 @@ class Network:
 
 @step
 def network(job: Job) -> Network:
-    settings = job.settings(SampleSettings), job.settings(SpaceSettings).supplementary
+    settings = job.settings(SampleSettings), job.settings(SpaceSettings).supplementary, job.study.user_columns
     read = job.cached("sample", lambda: _read(job), *settings, tables=("follows", "members", "users"))
     job.journal.notes += read.log.notes
     if read.log.overlaps:

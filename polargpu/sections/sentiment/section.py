@@ -1,22 +1,19 @@
 """How negative or positive is each bio that matters?"""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from polargpu.analysis.bios import UNSCORED
 from polargpu.analysis.groups import Mentions
 from polargpu.analysis.sentiment import score_sentiment
 from polargpu.models.sentiment import DEFAULT_MODEL, SentimentModel, class_stars
 from polargpu.results.record import Facts
-from polargpu.runtime.fingerprints import key_of
 from polargpu.sections.base import Section
 from polargpu.sections.issues.keywords import Issues, has_bios, mentions
+from polargpu.sections.model_cache import CachedScores, model_place
 from polargpu.sections.sample.network import network
 from polargpu.study.job import Job, step
-from polargpu.study.journal import Stage
 from polargpu.study.settings import Settings
 
 Scope = Literal["auto", "needed", "all", "none"]
@@ -62,10 +59,7 @@ def plan(job: Job) -> Plan:
         return Plan("none", "none")
     if job.sources["users"].has("sentiment"):
         return Plan("column", "all")
-    folder = job.study.file.parent / Path(settings.model).expanduser()
-    model = SentimentModel(
-        str(folder.absolute()) if folder.is_dir() else settings.model, job.device, job.backend.cluster
-    )
+    model = SentimentModel(model_place(job, settings.model), job.device, job.backend.cluster)
     scope = settings.scope
     if scope == "auto":
         scope = "all" if model.device == "cuda" else "needed"
@@ -102,44 +96,13 @@ def stars(job: Job) -> np.ndarray | None:
     elif model and len(rows := chosen.rows(found)):
         job.backend.free_memory()
         with job.journal.stage("sentiment", model.device, "dask" if model.cluster else "torch") as stage:
-            saved = _SavedScores(job, model, stage)
+            saved = CachedScores(job, model, stage)
             scores[rows] = score_sentiment(found.bios.tokens.take(rows), model=model, saved=saved, report=stage.report)
         facts |= {"from_cache": saved.found, "revision": model.snapshot.revision}
     written = scores[found.bios.written]
     facts |= {"bios": len(written), "scored": int(np.isfinite(written).sum())}
     job.journal.facts.append(SentimentFacts(source=chosen.source, scope=chosen.scope, **facts))
     return None if chosen.source == "none" else scores
-
-
-class _SavedScores:
-    """In the run's cache, by model and text."""
-
-    def __init__(self, job: Job, model: SentimentModel, stage: Stage) -> None:
-        assert job.folder
-        self._job = job
-        self._model = model
-        self._stage = stage
-        self._cache = job.folder.cache
-        self._name = f"sentiment/{model.fingerprint}"
-        self.found = 0
-
-    def load(self, keys: np.ndarray) -> np.ndarray:
-        scores = np.full(len(keys), UNSCORED, dtype=np.int8)
-        for saved_keys, saved_scores in self._cache.portions(self._name):
-            places = np.searchsorted(keys, saved_keys).clip(max=len(keys) - 1)
-            wanted = keys[places] == saved_keys
-            scores[places[wanted]] = saved_scores[wanted]
-        self.found = int((scores != UNSCORED).sum())
-        if self.found == len(keys):
-            self._stage.library = "cache"
-        self._job.journal.say(
-            f"Sentiment (scope {plan(self._job).scope}): {len(keys) - self.found:,} of {len(keys):,} distinct bios "
-            f"are still to score, on {self._model.device} ({self._model.reason})."
-        )
-        return scores
-
-    def save(self, keys: np.ndarray, stars: np.ndarray) -> None:
-        self._cache.add_portion(self._name, key_of(keys), keys, stars)
 
 
 def analyse(job: Job) -> tuple[()]:
