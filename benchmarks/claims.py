@@ -51,6 +51,8 @@ KINDS = {
     "a survey scale": Kind(
         "Survey scales: .* is predicted", flag("survey_map", "usable"), ("survey_fit", "survey_distributions")
     ),
+    "a misleading keyword": Kind("Labels: .*may mislead", flag("keywords", "misleading")),
+    "a subgroup differs": Kind("Subgroups: By ", flag("subgroups", "differs"), ("subgroup_positions",)),
     "partisan tags": Kind("Hashtags: Most ", flag("hashtags", "partisan"), ("over_time", "author_scores")),
     "a gap between parties": Kind("Hashtags: .*deviations apart", wide_gap),
     "tags predict party": Kind("Hashtags: .*predict party"),

@@ -196,6 +196,40 @@ def word_planted(trial: Trial) -> Found:
     }
 
 
+def _with_phrase(trial: Trial, anyone: bool) -> Found:
+    """The ends of dim1 write "union" and "owner". 150 write "credit union": anyone, or some of the first."""
+    x = trial.data.run(trial.folder).users.set_index("id")["dim1"].rank(pct=True)
+    noisy = x + trial.rng.normal(0, 0.2, len(x))
+    writes = trial.rng.random(len(x)) < 0.3
+    bios = pd.Series(np.select([writes & (noisy < 0.3), writes & (noisy > 0.7)], ["union", "owner"], ""), x.index)
+    bios[trial.rng.choice(x.index if anyone else x.index[bios == "union"], 150, replace=False)] = "credit union"
+    issue = {"negative": {"terms": ["union"]}, "positive": {"terms": ["owner"]}}
+    data = replace(trial.data, settings=trial.data.settings | {"issues": {"work": issue}})
+    users = data.users.assign(bio=data.users["id"].astype("str").map(bios))
+    return dict(claims(data.changed(users=users).run(trial.folder), ("a misleading keyword",)))
+
+
+def harmless_phrase(trial: Trial) -> Found:
+    return _with_phrase(trial, anyone=False)
+
+
+def phrase_planted(trial: Trial) -> Found:
+    return _with_phrase(trial, anyone=True)
+
+
+def _by_location(trial: Trial, users: pd.DataFrame) -> Found:
+    data = replace(trial.data, settings=trial.data.settings | {"subgroups": {"columns": ["location"]}})
+    return dict(claims(data.changed(users=users).run(trial.folder), ("a subgroup differs",)))
+
+
+def subgroups_shuffled(trial: Trial) -> Found:
+    return _by_location(trial, shuffled(trial.data.users, ["location"], trial.rng))
+
+
+def subgroups_halved(trial: Trial) -> Found:
+    return _by_location(trial, trial.data.users.sample(frac=0.5, random_state=trial.rng))
+
+
 def unequal_divisions(trial: Trial) -> Found:
     results = studies.blocks(trial.rng, 4000, 80, (0.8, 0.5)).run(trial.folder)
     return dict(claims(results, ("a second axis", "DER above normal", "most polarized")))
@@ -247,6 +281,8 @@ PLACEBOS: dict[Change, tuple[str, ...]] = {
     members_shuffled: ("generated", "congress-2022", "followers-2019", "germany-2019 with CHES"),
     survey_shuffled: ("france-2019 with CHES", "germany-2019 with CHES"),
     scales_halved: ("france-2019 with CHES",),
+    harmless_phrase: _WITH_BIOS,
+    subgroups_shuffled: _WITH_BIOS,
     parties_shuffled: _POSTS,
     weights_of_noise: ("generated",),
     one_division: ("generated",),
@@ -263,6 +299,8 @@ PLANTED: dict[Change, tuple[str, ...]] = {
     random_half: (*_WITH_BIOS, *_POSTS),
     half_with_survey: ("germany-2019 with CHES",),
     scales_hardened: ("france-2019 with CHES",),
+    phrase_planted: _WITH_BIOS,
+    subgroups_halved: _WITH_BIOS,
     word_planted: _WITH_BIOS,
     unequal_divisions: ("generated",),
     members_swapped: ("generated", "congress-2022", "france-2019"),
