@@ -89,7 +89,7 @@ def test_the_page_works_offline_in_chromium(full):
             const canvas = document.querySelector("#view canvas"), tip = document.getElementById("tip");
             for (let k = 0; k < 1e4 && tip.hidden; k++) canvas.onpointermove({offsetX: k % 100 * 9, offsetY: k / 16});
         }""")
-        assert page.text_content("#tip") == HOSTILE
+        assert page.text_content("#tip") == f"{HOSTILE} (D)"
 
         page.fill("#search", "#LEFT1")
         tags = page.locator("#tags tbody td:first-child").all_text_contents()
