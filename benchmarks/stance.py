@@ -29,9 +29,7 @@ from polargpu.text.dictionary import builtin_issues
 
 Row = dict[str, Any]
 PARTY = {"party": builtin_issues("en")["party"]}
-# After a seeded shuffle, the first rows chose the sentence around a claim, and the thresholds.
-TUNED_BIOS = 400
-TUNED_TWEETS = 300
+TUNED_TWEETS = 300  # after a seeded shuffle, these helped to choose the sentence around a claim
 TARGETS = {
     "hillary": "Hillary Clinton",
     "feminist": "the feminist movement",
@@ -53,11 +51,11 @@ def coverage(bios: pd.DataFrame, model: str) -> Row:
 
 
 def party_bios(data: Path) -> Row:
-    return coverage(shuffled(data, "party_bios")[TUNED_BIOS:], stance.ENGLISH_MODEL)
+    return coverage(shuffled(data, "party_bios"), stance.ENGLISH_MODEL)
 
 
 def multilingual(data: Path) -> Row:
-    return coverage(shuffled(data, "party_bios")[TUNED_BIOS:][:600], stance.MULTILINGUAL_MODEL)
+    return coverage(shuffled(data, "party_bios")[:600], stance.MULTILINGUAL_MODEL)
 
 
 def semeval(data: Path) -> Row:

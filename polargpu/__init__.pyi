@@ -8,6 +8,8 @@ from .analysis.diagnostics import diagnose as diagnose
 from .analysis.directions import Direction as Direction
 from .analysis.directions import find_direction as find_direction
 from .analysis.directions import fit_axes as fit_axes
+from .analysis.divisions import Divisions as Divisions
+from .analysis.divisions import divisions as divisions
 from .analysis.eccentricity import Eccentricity as Eccentricity
 from .analysis.eccentricity import eccentricity as eccentricity
 from .analysis.embedding import embed as embed

@@ -23,7 +23,7 @@ _CLEARLY_APART = 4  # standard errors
 def keyword_rows(mentions: Mentions, name: str, labels: Labels, scores: np.ndarray | None) -> Iterator[dict[str, Any]]:
     """A row for each term of an issue, and for its commonest phrases.
 
-    `scores` are the candidates' positions along the issue's direction, if it has one.
+    `scores` are the candidates' ranks along the issue's direction, if it has one.
     """
     issue = mentions.issues[name]
     judged = labels.judged

@@ -11,6 +11,7 @@ from polargpu.core.parties import are_many
 from polargpu.report.summary import outline
 from polargpu.runtime.threads import cores
 from polargpu.sections.base import listed
+from polargpu.sections.debates.measuring import debate_edges
 from polargpu.sections.hashtags.scores import HashtagSettings, usage
 from polargpu.sections.issues.keywords import bios, has_bios, mentions
 from polargpu.sections.issues.settings import DirectionSettings
@@ -27,6 +28,7 @@ from polargpu.study.job import Job
 _WORDS_PER_CORE_SECOND = 450
 _WORDS_PER_GPU_SECOND = 300_000
 _WORDS_PER_JUDGED_BIO = 60  # twice the bio, each time with a claim
+_SECONDS_PER_DEBATE_EDGE = 1.5e-5
 _BYTES_PER_SECOND = 50e6
 _START_SECONDS = 6
 
@@ -49,6 +51,12 @@ def check(study: str | Path, *, device: str = "auto", sentiment: str | None = No
         seconds = _START_SECONDS + size / _BYTES_PER_SECOND
         if "posts" in job.sources:
             parts["Posts"] = list(_posts(job))
+        if "debates" in job.sources:
+            edges = debate_edges(job)
+            parts["Debates"] = [
+                f"{len(edges.sources):,} edges join {len(edges.accounts):,} accounts in {len(edges.names):,} debates."
+            ]
+            seconds += _SECONDS_PER_DEBATE_EDGE * len(edges.sources) / cores()
         if "follows" in job.sources:
             require_room(job)
             parts["Id overlap"] = [

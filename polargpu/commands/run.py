@@ -86,7 +86,7 @@ def expected_files(job: Job) -> list[str]:
 def prepared(study: Study, device: str, scheduler: str | None, progress: bool) -> Iterator[Job]:
     """Does everything that can fail before the large files are read."""
     sources = sources_of(study)
-    if not sources.keys() & {"follows", "posts"}:
+    if not sources.keys() & {"follows", "debates", "posts"}:
         raise InputError(f"{study.file} has no [follows] or [posts] table, so there is nothing to analyse. Add one.")
     with connect(scheduler, device) as backend:
         job = Job(study, sources, device, backend, Journal(show=progress))
@@ -115,9 +115,15 @@ def _analyse(job: Job, gallery: Gallery | None) -> Tables:
         else:
             unused_tables = [kind.key for kind in section.settings if kind.key in job.sources]
             for name in filter(None, [section.skipped_as, *unused_tables]):
-                job.journal.skipped[name] = f"the study has no [{section.needs[0]}] table"
+                job.journal.skipped[name] = _why_not(job, section)
     job.steps.clear()  # the graph and the bios make room for the report
     return tables
+
+
+def _why_not(job: Job, section: Section) -> str:
+    if section.needs[0] == "follows" and "debates" in job.sources:
+        return "with undirected, reposts or by, the edges are measured as debates alone"
+    return f"the study has no [{section.needs[0]}] table"
 
 
 def _record_so_far(job: Job) -> Record:

@@ -12,7 +12,7 @@ from polargpu.models.snapshots import Snapshot
 
 ENGLISH_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 MULTILINGUAL_MODEL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
-CONFIDENCE = 0.9  # a claim wins if its odds are nine times the other's
+CONFIDENCE = 0.98  # a claim wins with this share of the two claims' odds
 LEAST_ENTAILMENT = 0.003  # a text under this for both is about neither
 NEITHER = np.float32(1e-9)  # the score of such a text, since 0 means unscored
 PORTION_TEXTS = {"cpu": 200, "cuda": 25_000}

@@ -45,19 +45,23 @@ def _put(values: np.ndarray, order: np.ndarray, shape: tuple[int, ...]) -> np.nd
 def against_draws(observed: np.ndarray, draw: Callable[[int], Iterable[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """The chance of each value or a higher one among the draws, and the draws that it took to tell.
 
-    It is the larger of the share of draws that reach the value and Student's t for one more draw, so a few
-    draws settle a clear case. `draw(n)` makes n more.
+    A few draws settle a clear case. `draw(n)` makes n more.
     """
     drawn: list[np.ndarray] = []
     for count in _DRAWS:
         drawn += draw(count - len(drawn))
         null = np.array(drawn)
-        spread = null.std(axis=0, ddof=1) * np.sqrt(1 + 1 / count) + 1e-12
-        reached = (null >= observed - 1e-9).mean(axis=0)
-        p = np.maximum(reached, stdtr(count - 1, (null.mean(axis=0) - observed) / spread))
+        p = among_draws(observed, null)
         if ((p < LEVEL / 20) | (p > 20 * LEVEL)).all():
             break
     return p, null
+
+
+def among_draws(observed: Any, null: np.ndarray) -> Any:
+    """The larger of the share of the draws that reach a value, and Student's t for one more draw."""
+    spread = null.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(null)) + 1e-12
+    reached = (null >= observed - 1e-9).mean(axis=0)
+    return np.maximum(reached, stdtr(len(null) - 1, (null.mean(axis=0) - observed) / spread))
 
 
 def correlation_p(r: Any, n: Any) -> Any:

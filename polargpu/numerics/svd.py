@@ -11,6 +11,7 @@ from polargpu.runtime.device import Array, Backend
 ANGLE = 1e-8  # radians. An axis is off by at most its residual over the gap to the nearest eigenvalue.
 _SMALLEST_GAP = 1e-3  # of the first eigenvalue; closer ones, and ties, get the residual of this gap
 MAX_PASSES = 1000
+_LANCZOS_STEPS = 400  # by then the value is good to about 1e-5, even if near-equal ones keep the vector turning
 _HOST_SIDE = 1000  # smaller eigenproblems are quicker on the host
 _MAX_BLOCKS = 16  # in the basis, before it restarts from its best vectors
 
@@ -78,6 +79,36 @@ def randomized_eigenpairs(
         f"The randomized solver did not converge in {MAX_PASSES} passes "
         f'(residual {norms[:count].max():.1e}). Use solver = "gram".'
     )
+
+
+def top_eigenpair(
+    times: Callable[[Array], Array], start: Array, residual: float, backend: Backend
+) -> tuple[float, Array]:
+    """The largest eigenvalue and its vector, by Lanczos's three-term recurrence.
+
+    With millions of rows and few entries in each, keeping a basis orthogonal would cost more than the products.
+    """
+    vector = start / float(start @ start) ** 0.5
+    previous = 0 * vector
+    basis = []
+    diagonal = []
+    beside = [0.0]
+    for step in range(1, _LANCZOS_STEPS + 1):
+        basis.append(vector.astype(np.float32))
+        image = times(vector)
+        image -= beside[-1] * previous
+        diagonal.append(float(image @ vector))
+        image -= diagonal[-1] * vector
+        beside.append(float(image @ image) ** 0.5)
+        if step % 8 == 0 or beside[-1] < 1e-9:
+            values, mixtures = linalg.eigh_tridiagonal(diagonal, beside[1:-1], select="i", select_range=(step - 1,) * 2)
+            if beside[-1] * abs(mixtures[-1, 0]) < residual:
+                break
+        previous, vector = vector, image / beside[-1]
+    best = backend.xp.zeros(len(start))
+    for share, part in zip(mixtures[:, 0].tolist(), basis, strict=True):
+        best += share * part
+    return float(values[0]), best / float(best @ best) ** 0.5
 
 
 def _orthonormal(rows: Array, backend: Backend) -> Array:

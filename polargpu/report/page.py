@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ import jinja2
 import pandas as pd
 
 from polargpu.report.gallery import Gallery, Picture, excused, package_of
-from polargpu.report.summary import findings, methods
+from polargpu.report.summary import findings, in_own_words, methods
 from polargpu.results.store import Results
-from polargpu.sections.base import Listing
+from polargpu.sections.base import Exhibit, Listing
 from polargpu.sections.registry import SECTIONS
 
 TABLE_ROWS = 120
@@ -65,6 +66,7 @@ def _page_without_figures(results: Results) -> Callable[[list[Picture]], str]:
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["own_words"] = partial(in_own_words, results)
     environment.filters["cell"] = _cell
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     template = environment.from_string(assets.joinpath("page.html").read_text("utf-8"))
@@ -72,7 +74,8 @@ def _page_without_figures(results: Results) -> Callable[[list[Picture]], str]:
 
     def fill_in(pictures: list[Picture]) -> str:
         for picture in pictures:
-            parts[picture.heading].figures.append(picture)
+            words = (in_own_words(results, text) for text in (picture.exhibit.title, picture.exhibit.caption))
+            parts[picture.heading].figures.append(replace(picture, exhibit=Exhibit(next(words), next(words), {})))
         return template.render(
             record=results.record,
             findings=found if results.record["notes"] == notes else findings(results),  # a figure has failed

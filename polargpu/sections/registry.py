@@ -10,6 +10,7 @@ from polargpu.sections.accounts import section as accounts
 from polargpu.sections.base import Section
 from polargpu.sections.change import section as change
 from polargpu.sections.colours import choose_colours
+from polargpu.sections.debates import section as debates
 from polargpu.sections.diagnostics import section as diagnostics
 from polargpu.sections.eccentricity import section as eccentricity
 from polargpu.sections.hashtags import section as hashtags
@@ -38,6 +39,7 @@ SECTIONS = (
     Section(prepare=choose_colours),  # give each party its colour
     hashtags.READING,  # read the posts
     sample.SECTION,  # read the edges and profiles, and draw the sample
+    debates.SECTION,  # split each debate in two, and test that
     keywords.SPLITTING,  # start to split the bios into words
     space.SECTION,  # place everyone, and test the axes
     survey.SECTION,  # map the space to a survey's scales

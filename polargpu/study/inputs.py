@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from polargpu.errors import InputError
+from polargpu.io.debates import with_repost_columns
 from polargpu.io.folders import folder_source
 from polargpu.io.layout import COLUMN, SCALE, WHERE
 from polargpu.io.tables import Source
@@ -27,6 +28,10 @@ def sources_of(study: Study) -> dict[str, Source]:
         if "users" not in sources:
             raise InputError(f"{study.file}: the column {study.user_columns[0]!r} needs a [users] table. Add one.")
         sources["users"] = replace(sources["users"], required={**sources["users"].required, **further})
+    if study.follows and study.follows.only_debates:
+        edges = sources.pop("follows")
+        named = study.follows.model_dump(include=study.follows.model_fields_set & {"source", "target"})
+        sources["debates"] = with_repost_columns(edges, named) if study.follows.reposts else edges
     for source in sources.values():
         _ = source.layouts
     return sources

@@ -79,6 +79,14 @@ class FollowsTable(InputTable):
     source: str = "follower"
     target: str = "target"
     weight: str | None = None
+    undirected: bool = False
+    reposts: bool = False  # the file holds posts, and each repost is an edge
+    by: str | None = None
+
+    @property
+    def only_debates(self) -> bool:
+        """Such edges make no one table of users and members."""
+        return self.undirected or self.reposts or self.by is not None
 
 
 class MembersTable(InputTable):

@@ -22,7 +22,7 @@ from polargpu.runtime.threads import thread_stream
 _INSPECTED = 5000  # records whose keys make the header
 _PART = 20_000
 _PART_BYTES = 1 << 22
-_PAGE_KEYS = ("data", "statuses", "users", "profiles", "followers", "follows", "ids")
+_PAGE_KEYS = ("data", "statuses", "users", "profiles", "followers", "follows", "ids", "feed")
 _NOTICE_KEYS = {"meta", "errors", "__twarc", "limit", "delete"}
 _SPECIAL_KEYS = {*_NOTICE_KEYS, "includes", "id_str", "text", "full_text"}  # which `_records` acts on
 _HEX = "[0-9a-fA-F]"
@@ -193,14 +193,22 @@ def _completed(record: dict[str, Any], included: dict[str, Any]) -> dict[str, An
     if author := included.get("users", {}).get(record.get("author_id")):
         record["author"] = author
     if {"text", "full_text"} & record.keys():
+        if original := _linked(record, included.get("tweets", {}), "retweeted"):
+            author = original.get("user") or {}
+            record["retweeted_user_id"] = original.get("author_id") or author.get("id_str") or author.get("id")
         record["text"] = _whole_text(record, included.get("tweets", {}))
     return record
 
 
+def _linked(tweet: dict[str, Any], included: dict[str, Any], kind: str) -> dict[str, Any]:
+    """The tweet that this one retweeted or quoted, if any."""
+    linked = {link.get("type"): included.get(link.get("id"), link) for link in tweet.get("referenced_tweets") or []}
+    return tweet.get(f"{kind}_status") or linked.get(kind) or {}
+
+
 def _whole_text(tweet: dict[str, Any], included: dict[str, Any]) -> Any:
     """A repost becomes "RT @" and the original's text. Quoted text follows " QT @"."""
-    linked = {link.get("type"): included.get(link.get("id"), link) for link in tweet.get("referenced_tweets") or []}
-    original, quoted = (tweet.get(f"{kind}_status") or linked.get(kind) or {} for kind in ("retweeted", "quoted"))
+    original, quoted = (_linked(tweet, included, kind) for kind in ("retweeted", "quoted"))
     if text := original and _whole_text(original, included):
         return f"RT @ {text}"
     text = _value(tweet, "extended_tweet.full_text") or _value(tweet, "note_tweet.text")

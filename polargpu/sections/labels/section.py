@@ -25,6 +25,7 @@ from polargpu.sections.space.fit import fitted
 from polargpu.study.job import Job
 
 AUDIT_BIOS = 1000  # an issue
+_RANKED_USERS = 1000
 _MANY_DROPPED = 0.25
 _MOST_LISTED = 8
 LABELS = Table(
@@ -48,7 +49,7 @@ KEYWORDS = Table(
         "issue, side, name, claim, term, phrase": "",
         "users, judged": "who write it, and how many of them were looked at",
         "kept, opposed": "of those, how many went to this side and to the other",
-        "lean": "where those kept lie, from the other side (0) to the rest of their own (1)",
+        "lean": "the mean rank of those kept, from the other side (0) to the rest of their own (1)",
         "p, misleading": "the test that this is under 0.75",
     },
 )
@@ -90,7 +91,10 @@ def _keywords(job: Job, labels: dict[str, Labels]) -> pd.DataFrame:
     def check(name: str) -> list[dict[str, object]]:
         scores = None
         if name in directions.index:
-            scores = positions[labels[name].rows] @ directions.loc[name, axes_in(directions)].to_numpy(float)
+            normal = directions.loc[name, axes_in(directions)].to_numpy(float)
+            # As ranks among all users: where one side is far larger, the average user lies almost within it.
+            grid = np.sort(positions[:: 1 + len(positions) // _RANKED_USERS] @ normal)
+            scores = grid.searchsorted(positions[labels[name].rows] @ normal) / len(grid)
         return list(keyword_rows(mentions(job), name, labels[name], scores))
 
     names = [name for name in labels if not job.settings(Issues).by_name[name].column]

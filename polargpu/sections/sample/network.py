@@ -18,6 +18,7 @@ from polargpu.io.profiles import take_rows
 from polargpu.results.privacy import are_followers
 from polargpu.results.record import Facts
 from polargpu.runtime.threads import in_background
+from polargpu.sections.sample.reversed_rows import turned_round
 from polargpu.sections.sample.supplementary import are_supplementary, within_sample
 from polargpu.sections.space.settings import SpaceSettings
 from polargpu.study.job import Job, step
@@ -140,6 +141,9 @@ def _read_edges(job: Job, log: _Log) -> tuple[Graph, list[tuple[Any, ...]]]:
         follows = read_follows(job.sources["follows"], job.study.exact_ids, job.backend, memory, scratch)
         stage.library = follows.library
         stage.device = "cuda" if follows.library == "cudf" else "cpu"
+    if "members" in job.sources:
+        graph = turned_round(follows.graph, listed_members(job).index, job.study.exact_ids, log.notes)
+        follows = replace(follows, graph=graph)
     counts = follows.counts
     steps = [("rows read", *follows.graph.matrix.shape, counts.rows)]
     if counts.blank_rows:
@@ -183,7 +187,10 @@ def _sample_notes(sample: Sample) -> Iterator[str]:
     for name, count in sample.unknown.items():
         yield f"{count:,} users have no value for {name} and were kept."
     if len(sample.graph.users) < len(sample.graph.members):
-        yield "There are more members than users. Check that source and target are not swapped."
+        yield (
+            "There are more members than users. Check that source and target are not swapped, and set "
+            "undirected = true if each row is a tie both ways."
+        )
     if len(others := sample.components.iloc[1:]):
         yield (
             f"{len(others):,} small components, with {others['users'].sum():,} users and "
