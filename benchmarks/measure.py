@@ -1,6 +1,8 @@
 """Timing, and a fingerprint of the code that was timed."""
 
+import argparse
 import hashlib
+import json
 import os
 import re
 import subprocess
@@ -80,3 +82,17 @@ def code_hash() -> str:
     for path in sorted([*ROOT.glob("polargpu/**/*.py"), *ROOT.glob("kernels/*.cu")]):
         digest.update(path.relative_to(ROOT).as_posix().encode() + b"\0" + path.read_bytes())
     return digest.hexdigest()
+
+
+def record_parts(description: str, parts: dict[str, Callable[[Path], dict[str, Any]]], data: Path) -> None:
+    """The command line of a benchmark whose parts each take the real studies' folder, and give one row."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=data, help="the real studies' folder")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--out", type=Path, required=True, help="a JSON record; other parts stay in it")
+    options = parser.parse_args()
+    for name in options.parts:
+        row = parts[name](options.data) | {"code": code_hash()[:12]}
+        print(name, row, flush=True)
+        record = json.loads(options.out.read_text()) if options.out.exists() else {}
+        options.out.write_text(json.dumps(record | {name: row}, indent=1) + "\n")

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
@@ -230,6 +231,52 @@ def subgroups_halved(trial: Trial) -> Found:
     return _by_location(trial, trial.data.users.sample(frac=0.5, random_state=trial.rng))
 
 
+def _a_debate(trial: Trial) -> pd.DataFrame:
+    """One of the real graphs, or a generated one of 300 to 30,000 edges."""
+    if "graph" in trial.data.tables.get("follows", ()):
+        edges = trial.data.follows
+        return edges[edges["graph"] == trial.rng.choice(edges["graph"].unique())][["source", "target"]]
+    size = int(10 ** trial.rng.uniform(2.5, 4.5))
+    return studies.camps(trial.rng, size // 4, size, 0.08)
+
+
+def _debates(trial: Trial, kind: str, *graphs: pd.DataFrame) -> Found:
+    edges = pd.concat([graph.assign(by=number) for number, graph in enumerate(graphs)])
+    study = Data({"follows": edges}, {"follows": {"undirected": True, "by": "by"}})
+    return dict(claims(study.run(trial.folder), (kind,)))
+
+
+def debate_shuffled(trial: Trial) -> Found:
+    """By NetworkX, which shares no code with the product's swaps."""
+    graph = nx.from_pandas_edgelist(_a_debate(trial).query("source != target"))
+    nx.double_edge_swap(graph, 4 * len(graph.edges), 10**8, seed=int(trial.rng.integers(1 << 30)))
+    return _debates(trial, "a divided debate", nx.to_pandas_edgelist(graph))
+
+
+def debate_targets_shuffled(trial: Trial) -> Found:
+    edges = _a_debate(trial)
+    return _debates(trial, "a divided debate", edges.assign(target=trial.rng.permutation(edges["target"])))
+
+
+def debate_halved(trial: Trial) -> Found:
+    edges = _a_debate(trial)
+    first = trial.rng.random(len(edges)) < 0.5
+    return _debates(trial, "one debate more divided", edges[first], edges[~first])
+
+
+def accounts_shuffled(trial: Trial) -> Found:
+    edges = _a_debate(trial)
+    names = trial.rng.permutation(edges.max(axis=None) + 1)
+    return _debates(trial, "the same sides in two debates", edges, edges.map(names.__getitem__))
+
+
+def debates_planted(trial: Trial) -> Found:
+    """The same two camps, once sharp and once blurred."""
+    graphs = [studies.camps(trial.rng, 1000, 5000, crossing) for crossing in (0.05, 0.15)]
+    kinds = ("a divided debate", "one debate more divided", "the same sides in two debates")
+    return {kind: _debates(trial, kind, *graphs)[kind] for kind in kinds}
+
+
 def unequal_divisions(trial: Trial) -> Found:
     results = studies.blocks(trial.rng, 4000, 80, (0.8, 0.5)).run(trial.folder)
     return dict(claims(results, ("a second axis", "DER above normal", "most polarized")))
@@ -274,6 +321,7 @@ def issue_turned(trial: Trial) -> Found:
 Change = Callable[[Trial], Found]
 _GRAPHS = ("generated", "congress-2022", "followers-2019", "france-2019", "germany-2019")
 _WITH_BIOS = ("generated", "congress-2022")
+_DEBATES = ("generated", "finland-2019")
 _POSTS = ("generated posts", "tweets-2020")
 PLACEBOS: dict[Change, tuple[str, ...]] = {
     graph_shuffled: _GRAPHS,
@@ -283,6 +331,7 @@ PLACEBOS: dict[Change, tuple[str, ...]] = {
     scales_halved: ("france-2019 with CHES",),
     harmless_phrase: _WITH_BIOS,
     subgroups_shuffled: _WITH_BIOS,
+    **dict.fromkeys((debate_shuffled, debate_targets_shuffled, debate_halved, accounts_shuffled), _DEBATES),
     parties_shuffled: _POSTS,
     weights_of_noise: ("generated",),
     one_division: ("generated",),
@@ -301,6 +350,7 @@ PLANTED: dict[Change, tuple[str, ...]] = {
     scales_hardened: ("france-2019 with CHES",),
     phrase_planted: _WITH_BIOS,
     subgroups_halved: _WITH_BIOS,
+    debates_planted: ("generated",),
     word_planted: _WITH_BIOS,
     unequal_divisions: ("generated",),
     members_swapped: ("generated", "congress-2022", "france-2019"),
@@ -343,6 +393,10 @@ def main() -> int:
     for name in available.keys() & studies.SURVEYED.keys():
         ches = options.data / "ches/CHES2019V3.csv"
         available[f"{name} with CHES"] = studies.with_survey(available[name], ches, *studies.SURVEYED[name])
+    if (path := options.data / "finland-2019/retweets.parquet").exists():
+        available["finland-2019"] = Data(
+            {"follows": pd.read_parquet(path).set_axis(["graph", "source", "target"], axis=1)}
+        )
     if not available:
         print(f"{options.data} holds no real study, so only generated ones are tried.")
     rows = []

@@ -99,6 +99,15 @@ def blocks(rng: np.random.Generator, users: int, members: int, strengths: tuple[
     return Data({"follows": pd.DataFrame({"source": source, "target": np.char.add("m", target.astype(str))})})
 
 
+def camps(rng: np.random.Generator, accounts: int, edges: int, crossing: float) -> pd.DataFrame:
+    """Reposts of accounts with uneven fame. The camps are the odd and the even; a `crossing` of 0.5 gives none."""
+    fame = rng.pareto(1.5, accounts) + 1
+    source, target = rng.integers(accounts, size=edges), rng.choice(accounts, edges, p=fame / fame.sum())
+    pairs = rng.permutation(accounts // 2)
+    side = (source + (rng.random(edges) < crossing)) % 2
+    return pd.DataFrame({"source": source, "target": 2 * pairs[target // 2 % len(pairs)] + side})
+
+
 NOISY_WEIGHTS = {
     "by member": lambda rng, user, member: np.ceil(3 * member),
     "by user": lambda rng, user, member: np.ceil(3 * user),

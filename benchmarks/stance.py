@@ -1,6 +1,5 @@
 """The stance labeller's accuracy and speed, with the real models: python -m benchmarks.stance --out FILE"""
 
-import argparse
 import json
 import re
 import tempfile
@@ -19,7 +18,7 @@ from scipy.special import logit
 from sklearn.metrics import f1_score
 
 import polargpu
-from benchmarks.measure import best_time, code_hash
+from benchmarks.measure import best_time, record_parts
 from benchmarks.placebo_studies import DATA
 from polargpu.analysis.stance import readable
 from polargpu.models import classifier, stance
@@ -151,18 +150,5 @@ PARTS: dict[str, Callable[[Path], Row]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA, help="the real studies' folder")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--out", type=Path, required=True, help="a JSON record; other parts stay in it")
-    options = parser.parse_args()
-    for name in options.parts:
-        row = PARTS[name](options.data) | {"code": code_hash()[:12]}
-        print(name, row, flush=True)
-        record = json.loads(options.out.read_text()) if options.out.exists() else {}
-        options.out.write_text(json.dumps(record | {name: row}, indent=1) + "\n")
-
-
 if __name__ == "__main__":
-    main()
+    record_parts(__doc__, PARTS, DATA)

@@ -17,7 +17,7 @@ from polargpu.sections.base import Listing, Section
 from polargpu.sections.registry import SECTIONS
 from polargpu.sections.space.fit import fitted
 from polargpu.synthetic import generate
-from tests.helpers import ROOT, append
+from tests.helpers import ROOT, append, edit
 from tests.test_survey import write_country
 
 LAYERS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
@@ -116,6 +116,15 @@ def test_tables_describe_just_the_columns_that_they_have(tmp_path):
     append(country, '[space]\nmodel = "ca"\nsupplementary = ["m0"]\n')
     runs.append(polargpu.run(country, out=tmp_path / "third", device="cpu", report=False))
     runs.append(polargpu.compare(runs[-1], runs[-1], out=tmp_path / "same", report=False))
+
+    append(country, '[subgroups]\ncolumns = ["bio"]\n[debates]\n')
+    edit(country, '"follows.csv"', '"follows.csv"\nby = "half"')
+    pd.read_csv(country.with_name("follows.csv")).assign(half=lambda rows: rows.index % 2).to_csv(
+        country.with_name("follows.csv")
+    )
+    runs.append(polargpu.run(country, out=tmp_path / "debates", device="cpu", report=False))
+    edit(country, '\nby = "half"', "")
+    runs.append(polargpu.run(country, out=tmp_path / "groups", device="cpu", report=False))
 
     unseen = set()
     for table in (table for section in SECTIONS for table in section.tables):

@@ -11,7 +11,7 @@ from polargpu.analysis.debate_pairs import debate_pairs
 from polargpu.core.ragged import without_repeats
 from polargpu.errors import InputError
 from polargpu.io.debates import DebateEdges, debates_from_frame
-from polargpu.numerics.division import MEASURES, ROUGH, Ties
+from polargpu.numerics.division import MEASURES, ROUGH, Ties, sides_of
 from polargpu.numerics.significance import LEVEL, Z, among_draws, benjamini_hochberg
 from polargpu.numerics.swaps import swapped
 from polargpu.runtime.device import Backend, choose
@@ -21,6 +21,7 @@ LEAST_TIES = 50
 MOST_TIES = 500_000_000
 _DRAWS = {2_000_000: 4, 100_000: 8, 0: 20}  # by the ties: the larger a graph, the less its nulls vary
 _LEAST_LEAD = 1.02  # ways of shuffling differ among themselves by about this
+_LEAST_FREEDOM = 0.3
 _INFLUENCER_SHARE = 0.05
 _MOST_INFLUENCERS = 20_000
 _LEAST_INFLUENCER_TIES = 5
@@ -102,13 +103,12 @@ def divisions(
 
 @dataclass(frozen=True)
 class _Draw:
-    """What one graph gave. Only the real one has the last four."""
+    """What one graph gave. Only the real one has the last three."""
 
     strength: float
     measures: np.ndarray
     second: float = np.nan
     covariance: Any = None  # of the two eigenvalues
-    sides: Any = None
     positions: Any = None
 
 
@@ -142,13 +142,14 @@ class _Debate:
         nodes = np.arange(len(self.accounts))
         ties = np.bincount(self.ends.ravel(), minlength=len(nodes))
         is_target = nodes >= self.first_target
-        sign = np.sign(anchors[self.accounts] @ draw.positions) or -np.sign(draw.sides.sum())
-        sign = int(sign or -draw.sides[np.abs(draw.sides).argmax()])
+        sides = sides_of(draw.positions)
+        sign = np.sign(anchors[self.accounts] @ np.nan_to_num(draw.positions)) or -np.sign(sides.sum())
+        sign = int(sign or -sides[np.abs(sides).argmax()])
         count = min(max(1, round(_INFLUENCER_SHARE * len(nodes))), _MOST_INFLUENCERS, is_target.sum() - 1)
         fewer = max(np.sort(ties[is_target])[-count - 1], _LEAST_INFLUENCER_TIES - 1)
         roles = pd.array(["source", "target" if self.first_target else "account"], dtype="str").take(is_target * 1)
         columns = {"account": self.accounts, "role": roles, "ties": ties, "position": sign * draw.positions}
-        return pd.DataFrame(columns | {"side": sign * draw.sides, "influencer": is_target & (ties > fewer)})
+        return pd.DataFrame(columns | {"side": sign * sides, "influencer": is_target & (ties > fewer)})
 
 
 def _draws(debates: list[_Debate], seed: int, backend: Backend) -> list[list[_Draw]]:
@@ -183,14 +184,14 @@ def _draw(debate: _Debate, number: int, seed: int, device: str) -> _Draw:
     ends = swapped(debate.ends, bool(debate.first_target), rng) if number else debate.ends
     ties = Ties(ends, len(debate.accounts), device)
     strength, vector = ties.strongest(ROUGH if number else ROUGH / 50, rng)
-    sides = ties.sides(vector)
-    positions = ties.positions(sides)
-    measures = ties.measures(sides, positions, rng)
+    positions = ties.positions(vector)
+    measures = ties.measures(positions, rng)
     if number:
         return _Draw(strength, measures)
     second, other = ties.strongest(ROUGH, rng, besides=vector)
-    pulls = np.array([ties.influences(strength, vector), ties.influences(second, other)])
-    return _Draw(strength, measures, second, pulls @ pulls.T, sides, positions)
+    pulls = np.array([ties.influences(vector), ties.influences(other)])
+    free = max(1 - ties.nodes / len(ends), _LEAST_FREEDOM)  # each node's degree takes up one tie's worth
+    return _Draw(strength, measures, second, pulls @ pulls.T / free, positions)
 
 
 def _scores(observed: _Draw, null: list[_Draw]) -> dict[str, float]:
@@ -199,9 +200,9 @@ def _scores(observed: _Draw, null: list[_Draw]) -> dict[str, float]:
     rival = float(observed.second > by_chance) / 2  # the second eigenvalue's share of the baseline
     baseline = rival * observed.second + (1 - rival) * by_chance
     score = (observed.strength - baseline) / (1 - baseline)
-    # The delta method, with the ties as the sample, and with what one graph of these degrees differs from the next.
+    # The delta method, with the ties as the sample. Where there is no division, the nulls show the error better.
     slopes = np.array([1, -rival * (1 - score)])
-    variance = slopes @ observed.covariance @ slopes + strengths.var(ddof=1) * (1 + 1 / len(null))
+    variance = max(slopes @ observed.covariance @ slopes, strengths.var(ddof=1)) + strengths.var(ddof=1) / len(null)
     error = np.sqrt(variance) / (1 - baseline)
     return {
         "score": score,

@@ -20,8 +20,8 @@ PERIODS = {"day": "D", "week": "W", "month": "M", "year": "Y"}
 MOST_DEBATES = 10_000
 # Where exports say who reposted whom. Failing those, a text that starts "RT @name" does.
 _REPOST_COLUMNS = (
-    ("user.id", "retweeted_user_id"),
     ("author_id", "retweeted_user_id"),
+    ("user.id", "retweeted_user_id"),
     ("user_id", "retweeted_user_id"),
     ("reason.by.did", "post.author.did"),
 )

@@ -18,10 +18,17 @@ ROUGH = 0.005  # a residual that leaves an eigenvalue good to about 0.001
 _SUBSTANTIAL = 0.05  # of the ties, in a component that takes a side
 _HUBS = 10  # on each side, or as many as hold this share of its ties:
 _HUB_SHARE = 0.02
-_WALKS = 2000
+_WALKS = 1000
 _LONGEST_WALK = 2000
-_SWEEPS = 8
+_SMOOTHING_ROUNDS = 8
+_CUTTING_ROUNDS = 5
+_FITTING_ROUNDS = 4
+_FITTING_STEP = 0.8
 _DIP_POINTS = 100_000
+
+
+def sides_of(positions: np.ndarray) -> np.ndarray:
+    return (positions > 0).astype(np.int8) - (positions <= 0)
 
 
 @dataclass(frozen=True)
@@ -53,10 +60,6 @@ class Ties:
     def scales(self) -> np.ndarray:
         return (self.degrees + REGULARIZATION * self.degrees.mean()) ** -0.5
 
-    def neighbour_sums(self, values: np.ndarray) -> np.ndarray:
-        backend = self.block.backend
-        return backend.to_host(self.block.times(backend.xp.asarray(values, dtype=np.float64)))
-
     def strongest(
         self, residual: float, rng: np.random.Generator, besides: np.ndarray | None = None
     ) -> tuple[float, np.ndarray]:
@@ -78,38 +81,51 @@ class Ties:
         value, vector = top_eigenpair(times, xp.asarray(rng.standard_normal(self.nodes)), residual, block.backend)
         return value, block.backend.to_host(vector)
 
-    def influences(self, value: float, vector: np.ndarray) -> np.ndarray:
-        """What each tie adds to an eigenvalue, to first order, beyond the average tie."""
-        first, second = (vector * self.scales)[self.ends.T]
-        pulls = 2 * first * second - value * (first**2 + second**2)
-        return pulls - pulls.mean()
+    def influences(self, vector: np.ndarray) -> np.ndarray:
+        """What each tie adds to an eigenvalue, to first order, beyond what the degrees of its two ends account for."""
+        values = vector * self.scales
+        first, second = self.ends.T
+        pulls = 2 * values[first] * values[second]
+        for _ in range(_FITTING_ROUNDS):
+            sums = np.bincount(first, pulls, self.nodes) + np.bincount(second, pulls, self.nodes)
+            pulls -= _FITTING_STEP * ((sums / self.degrees)[first] + (sums / self.degrees)[second])
+        return pulls
 
-    def sides(self, vector: np.ndarray) -> np.ndarray:
-        """The vector's signs, improved while a move raises modularity. 0 in small components, which nothing places."""
+    def positions(self, vector: np.ndarray) -> np.ndarray:
+        """The sides lie around -1 and +1, and part at 0. NaN in small components, which nothing places.
+
+        The eigenvector puts the well-connected far out, so within a side it is largely popularity. Moving everyone to
+        the mean of their neighbours, several times over, removes that.
+        """
+        backend = self.block.backend
+        smoothed = backend.xp.asarray(vector * self.scales)
+        for _ in range(_SMOOTHING_ROUNDS):
+            smoothed = self.block.times(smoothed) / self.block.row_sums
+        x = backend.to_host(smoothed)
+        placed = self._in_large_components()
+        weights = self.degrees * placed
+        cut = x @ weights / weights.sum()
+        for _ in range(_CUTTING_ROUNDS):  # two means, with ties as weights
+            if not (upper := weights @ (x > cut)) or upper == weights.sum():
+                return np.where(placed, 0.0, np.nan)
+            high = (x * (x > cut)) @ weights / upper
+            low = (x @ weights - high * upper) / (weights.sum() - upper)
+            cut = (low + high) / 2
+        return np.where(placed, (x - cut) / (high - cut), np.nan)
+
+    def _in_large_components(self) -> np.ndarray:
         # Each tie as a row that holds its two ends.
-        incidence = (
-            np.ones(self.ends.size, np.int8),
-            self.ends.ravel().view(np.int32),
-            np.arange(0, self.ends.size + 1, 2, dtype=np.int32),
-        )
+        starts = np.arange(0, self.ends.size + 1, 2, dtype=np.int32)
+        incidence = np.ones(self.ends.size, np.int8), self.ends.ravel().view(np.int32), starts
         components = column_components(csr_array(incidence, (len(self.ends), self.nodes)))
         sizes = np.bincount(components, weights=self.degrees)
-        placed = (sizes >= min(_SUBSTANTIAL * sizes.sum(), sizes.max()))[components]
-        sides = (np.where(vector > 0, 1, -1) * placed).astype(np.int8)
-        _improve(*self.neighbours, sides)
-        return sides
+        return (sizes >= min(_SUBSTANTIAL * sizes.sum(), sizes.max()))[components]
 
-    def positions(self, sides: np.ndarray) -> np.ndarray:
-        """From -1 to 1: the mean lean of a node's neighbours, a lean being the mean side of one's neighbours.
-
-        The eigenvector itself puts the well-connected far out, so within a side it is mostly popularity.
-        """
-        return self.neighbour_sums(self.neighbour_sums(sides) / self.degrees) / self.degrees
-
-    def measures(self, sides: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def measures(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Those that MEASURES names. All are 0 where there are not two sides."""
         from diptest import dipstat
 
+        sides = sides_of(positions)
         camps = [np.flatnonzero(sides == side) for side in (-1, 1)]
         sizes = np.array([len(camp) for camp in camps], dtype=float)
         if sizes.min() < 2:
@@ -153,29 +169,6 @@ def _neighbours(ends: Array, degrees: Array) -> tuple[Array, Array]:
             indices[free[node]] = ends[tie, 1 - end]
             free[node] += 1
     return indptr, indices
-
-
-@compiled
-def _improve(indptr: Array, indices: Array, sides: Array) -> None:
-    total = 0.0
-    balance = 0.0  # the positive side's ties, less the negative side's
-    for node in range(len(sides)):
-        degree = float(indptr[node + 1] - indptr[node])
-        total += abs(sides[node]) * degree
-        balance += sides[node] * degree
-    for _ in range(_SWEEPS):
-        moves = 0
-        for node in range(len(sides)):
-            degree = float(indptr[node + 1] - indptr[node])
-            pull = -degree * (balance - sides[node] * degree) / total
-            for entry in range(indptr[node], indptr[node + 1]):
-                pull += sides[indices[entry]]
-            if pull * sides[node] < -1e-9:
-                sides[node] = -sides[node]
-                balance += 2 * sides[node] * degree
-                moves += 1
-        if moves <= len(sides) // 1000:
-            break
 
 
 @compiled

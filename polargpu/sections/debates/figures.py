@@ -34,7 +34,7 @@ def debate_sides(panels: dict[str, dict[str, Any]], edges: np.ndarray) -> Figure
         axes.axhline(0, color="black", linewidth=0.5)
         axes.scatter(panel["named"]["position"], np.zeros(len(panel["named"])), s=12, color="black", zorder=3)
         axes.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
-        axes.set(title=short(debate) if len(panels) > 1 else "", xlabel="Position", xlim=(-1.05, 1.05))
+        axes.set(title=short(debate) if len(panels) > 1 else "", xlabel="Position", xlim=1.05 * edges[[0, -1]])
         axes.set_ylabel("Influencers | everyone")
     for axes, panel in zip(drawn, panels.values(), strict=True):
         label_points(axes, [(x, 0, name) for x, name in panel["named"].itertuples(index=False)], always=True)

@@ -20,7 +20,7 @@ from polargpu.study.settings import FollowsTable
 _LISTED = 5
 _ROWS = 40
 _PANELS = 6
-_BINS = np.linspace(-1, 1, 41)
+_BINS = np.linspace(-2, 2, 41)
 DIVISIONS = Table(
     "divisions",
     "debate",
@@ -45,7 +45,7 @@ SIDES = Table(
     {
         "debate, id, ties, influencer": "",
         "role": "account, or in a directed graph source or target",
-        "position": "from -1 to 1",
+        "position": "the two sides lie around -1 and +1; empty for side 0",
         "side": "-1 or +1; 0 in a small component that touches neither",
         "name": "only for the public accounts that [members] lists",
     },
@@ -154,6 +154,7 @@ def debate_sides(scene: Scene) -> Exhibit | None:
     panels = {}
     for debate in shown:
         placed = scene.results.sides[scene.results.sides["debate"] == debate].query("side != 0")
+        placed = placed.assign(position=placed["position"].clip(*_BINS[[0, -1]]))
         panels[debate] = {
             "everyone": np.histogram(placed["position"], _BINS)[0],
             "influencers": np.histogram(placed["position"][placed["influencer"]], _BINS)[0],
@@ -162,7 +163,7 @@ def debate_sides(scene: Scene) -> Exhibit | None:
     targets = DebateSettings.of(scene.results).targets
     caption = (
         f"Above the line, everyone. Below, the influencers: the {targets} with most ties. Only those that the study "
-        "lists as public are named."
+        "lists as public are named. The outermost bars hold all who lie beyond."
     )
     return Exhibit("The two sides", caption, {"panels": panels, "edges": _BINS}) if panels else None
 
