@@ -48,6 +48,7 @@ from .analysis.wordfish import wordfish as wordfish
 from .commands.audit import audit_sample as audit_sample
 from .commands.audit import audit_scores as audit_scores
 from .commands.check import check as check
+from .commands.collect import collect_bluesky as collect_bluesky
 from .commands.compare import compare as compare
 from .commands.project import project as project
 from .commands.run import run as run

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -154,6 +154,28 @@ def compare(
         raise InputError(f"--party takes the old name and the new, as in UMP=LR, not {unpaired[0]!r}.")
     parties = dict(pair.split("=", 1) for pair in party or ())
     print(polargpu.summary(polargpu.compare(before, after, out=out, parties=parties, device=device.value)))
+
+
+collect = typer.Typer(help="Collect a study's data from a service.", no_args_is_help=True)
+app.add_typer(collect, name="collect")
+
+
+@collect.command()
+def bluesky(
+    accounts: Annotated[str, typer.Argument(help="A CSV with handle, or the address of a list or starter pack.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an unfinished collection.")],
+    service: Annotated[str | None, typer.Option(metavar="URL", help="An AppView, if not the public one.")] = None,
+    posts: Annotated[bool, typer.Option("--posts", help="Also collect the members' posts.")] = False,
+    min_follows: Annotated[int, typer.Option(help="Fetch the profiles of those who follow this many.")] = 3,
+    rate: Annotated[float | None, typer.Option(help="The most calls a second, if not 8.")] = None,
+) -> None:
+    """Collect who follows these accounts, and write a study that runs as it is."""
+    given: dict[str, Any] = {name: value for name, value in (("service", service), ("rate", rate)) if value is not None}
+    record = polargpu.collect_bluesky(accounts, out=out, posts=posts, min_follows=min_follows, progress=True, **given)
+    print("Collected " + ", ".join(f"{count:,} {name}" for name, count in record["rows"].items()) + ".")
+    for actor, reason in record["left_out"].items():
+        print(f"Left out {actor!r}: {reason!r}")
+    print(*record["cautions"], f"Keep {out} private. Next: polargpu run {out / 'study.toml'}", sep="\n")
 
 
 audit = typer.Typer(help="Check a run's labels against people's coding.", no_args_is_help=True)

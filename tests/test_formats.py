@@ -16,8 +16,10 @@ import polargpu
 from polargpu import InputError
 from polargpu.core import limits
 from polargpu.io import tables
+from polargpu.io.follows import read_follows
 from polargpu.io.posts import Reading, read_posts
 from polargpu.io.profiles import read_profiles
+from polargpu.runtime.device import choose
 from polargpu.sections.registry import load_study
 from polargpu.study.inputs import sources_of
 from tests.helpers import assert_same_tables, edit, read_text_table
@@ -120,6 +122,10 @@ def test_a_folder_with_a_file_of_followers_per_member(study, clean):
 def source_of(tmp_path, table, path, *settings):
     (tmp_path / "study.toml").write_text("\n".join([f"[{table}]", f"path = '{path}'", *settings]))
     return sources_of(load_study(tmp_path / "study.toml"))[table]
+
+
+def graph_in(path):
+    return read_follows(source_of(path.parent, "follows", path.name), False, choose("cpu")).graph
 
 
 def tags_of(tmp_path, records, *settings, **options):

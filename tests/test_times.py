@@ -25,8 +25,8 @@ SPELLINGS = [
 ]
 
 
-def read(values, day_first=None):
-    return seconds(pa.chunked_array([values]), day_first, lambda row: f"row {row}").tolist()
+def read(values, day_first=None, epoch=None):
+    return seconds(pa.chunked_array([values]), day_first, lambda row: f"row {row}", epoch).tolist()
 
 
 @pytest.mark.parametrize("spelling", [*SPELLINGS, "28.04.2022 18:14:53", MOMENT, pd.Timestamp(MOMENT, unit="s")])
@@ -54,3 +54,26 @@ def test_day_or_month_first_is_never_guessed():
             read(dates)
     assert read(["01/02/2020"], day_first=True) == read(["2020-02-01"]) == read(["1.2.2020"])
     assert read(["01/02/2020"], day_first=False) == read(["2020-01-02"])
+
+
+@pytest.mark.parametrize("form", ["%y-%m-%d", "%d-%m-%y", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H"])
+def test_one_quarter_stays_one_quarter(form):
+    step = 60 if "%M" in form else 3600 if "%H" in form else 86_400
+    times = 1577836800 + np.random.default_rng(0).integers(0, 91 * 86_400 // step, 300) * step
+    written = pd.to_datetime(times, unit="s").strftime(form).tolist()
+    assert read(written) == times.tolist()
+    if "-" not in form:
+        assert read(list(map(int, written))) == times.tolist()
+
+
+def test_a_short_date_that_could_start_with_its_year_is_not_guessed():
+    with pytest.raises(InputError, match="more than one order"):
+        read(["20-01-21", "21-01-20"])
+
+
+def test_statas_milliseconds_are_refused_until_the_epoch_is_set():
+    since_1960 = [(MOMENT + 3653 * 86_400) * 1000]
+    with pytest.raises(InputError, match="epoch = 1960"):
+        read(since_1960)
+    assert read(since_1960, epoch=1960) == [MOMENT]
+    assert read([22763], epoch=1960) == read(["2022-04-28"])

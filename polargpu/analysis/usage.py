@@ -18,6 +18,7 @@ from polargpu.errors import InputError
 from polargpu.io.posts import Posts
 from polargpu.io.times import DAY
 from polargpu.text.features import fold
+from polargpu.text.letters import caseless
 
 NO_PARTY = -1
 _LEAST_STRAY_DAYS = 365
@@ -44,7 +45,7 @@ class Usage:
     counts: sparse.csr_array  # people x tags
     daily: DailyUses | None
     excluded: dict[str, int]  # posts, by reason
-    notes: list[str]  # on their dates
+    notes: list[str]  # on their dates and texts
 
     @cached_property
     def entry_people(self) -> np.ndarray:
@@ -103,7 +104,14 @@ def tag_usage(
     names = pd.Index(posts.found.names.take(order), dtype="str", name="tag")
     user = person[posts.found.posts]
     tag = np.argsort(order).astype(np.int32)[posts.found.codes]
-    wanted = np.ones(len(names), dtype=bool) if tags is None else names.isin([fold(name.strip()) for name in tags])
+    wanted = np.ones(len(names), dtype=bool)
+    remarks = list(posts.remarks)
+    if tags is not None:
+        keys = names.map(caseless)
+        chosen = {name: caseless(fold(name.strip())) for name in tags}
+        wanted = keys.isin(list(chosen.values()))
+        if unused := [name for name, key in chosen.items() if key not in keys]:
+            remarks.append(f"No post has these of the chosen tags: {', '.join(unused[:20])}.")
     if joint:
         wanted &= _in_every_chamber(people, user, tag, len(names))
     kept = np.flatnonzero(wanted[tag] & (user >= 0))
@@ -130,7 +138,9 @@ def tag_usage(
     else:
         times = np.ones(len(kept), dtype=np.int64) if posts.counts is None else posts.counts[kept]
         counts = sparse.coo_array((times, (user, tag)), (len(people), len(names))).tocsr()
-    usage = Usage(people, parties, sides, names, counts, daily, {why: n for why, n in excluded.items() if n}, notes)
+    usage = Usage(
+        people, parties, sides, names, counts, daily, {why: n for why, n in excluded.items() if n}, notes + remarks
+    )
     if not (sizes := usage.membership.sum(axis=1)).all():
         raise InputError(
             f"No member of the party {parties[int(sizes.argmin())]!r} uses a tag, and scores compare parties. "

@@ -13,6 +13,7 @@ from polargpu.core.spellings import NONE, encode_after, first_true, text_buffers
 from polargpu.errors import InputError
 from polargpu.runtime.threads import thread_map
 
+_INSPECTED = 2000  # distinct ids
 _FROM_A_FLOAT = r"^(?:\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+|\d+\.0)$"
 
 
@@ -88,6 +89,7 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
 
     Numbers sort by value, before all other ids. Also returns how many spellings were joined to another.
     """
+    _refuse_rounded(raw, place)
     recode = np.full(len(raw.ids) + 1, -1, dtype=np.int32)  # the last entry keeps -1 as it is
     if (numbers := as_integers(raw.ids)).type == pa.int64():
         values = numbers.fill_null(-1).to_numpy()
@@ -114,6 +116,19 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
     recode[order] = groups
     joined = int(_changes(spellings.take(order[shared])).sum() - firsts[shared].sum())
     return Coded(recode[raw.codes], spellings.take(order[firsts])), joined
+
+
+def _refuse_rounded(raw: Coded, place: Callable[[int], str]) -> None:
+    """Spreadsheets and R keep 15 digits. Few real ids of 17 digits or more end in nothing but zeros after those."""
+    places = np.arange(0, len(raw.ids), 1 + len(raw.ids) // _INSPECTED)
+    texts = pc.utf8_trim_whitespace(raw.ids.take(places).cast(pa.large_string())).fill_null("")
+    long, rounded = (np.asarray(pc.match_substring_regex(texts, rf"^\d{{15}}{end}{{2,}}$")) for end in (r"\d", "0"))
+    if rounded.sum() >= max(3, long.sum() / 3):
+        code = int(places[rounded.argmax()])
+        raise InputError(
+            f"{place(int((raw.codes == code).argmax()))}: ids such as {raw.ids[code].as_py()} were rounded to 15 "
+            "digits, as by a spreadsheet or R, so they name other accounts. Export them again from the source, as text."
+        )
 
 
 def _changes(values: pa.Array) -> np.ndarray:

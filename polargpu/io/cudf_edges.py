@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from polargpu.core import ids
 from polargpu.io import tables
@@ -31,6 +32,8 @@ def encode_with_cudf(cudf: Any, source: tables.Source) -> tuple[tables.Rows, dic
             coded[end].ids.validate(full=True)
         except pa.ArrowInvalid:  # not UTF-8, which cuDF does not check
             return None
+        if pc.any(pc.equal(coded[end].ids, "NA")).as_py():  # only Arrow tells R's missing value from a quoted id
+            return None
     weights = {"weight": pa.chunked_array([edges["weight"].to_arrow()])} if source.has("weight") else {}
     spans = [(layout, range(len(frame))) for layout, frame in zip(source.layouts, frames, strict=True)]
     return tables.Rows(source, weights, spans), coded
@@ -49,6 +52,7 @@ def _read_with_cudf(cudf: Any, source: tables.Source, layout: Layout) -> Any:
         layout.path.suffix.lower() in (".csv", ".tsv", ".txt")
         and layout.kind == "delimited"
         and layout.skipped_lines == 1
+        and not layout.escaped
     )
     if not plain or layout.empty or codecs.lookup(source.encoding).name != "utf-8":
         return None

@@ -13,36 +13,14 @@ from typing import Any
 import pyarrow as pa
 
 from polargpu.errors import InputError
+from polargpu.io.exports.columns import KNOWN
 
 SCALE = "survey_"  # starts the role of each of a survey's columns, and its name in the results
 COLUMN = "column."  # starts the role of a column of [users] that an issue or a subgroup names
+FACT = "fact."  # starts the role of a column in which an export states something about a post
 WHERE = "where."  # starts the role of a column that only chooses rows
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ID_ROLES = ("id", "source", "target", "author")
-# Known exports: the table, columns that identify the export, and its names for our default columns.
-_EXPORTS: list[tuple[str, str, dict[str, str]]] = [
-    ("follows", "source target", {"follower": "source"}),  # Gephi
-    ("follows", "fromnodeid tonodeid", {"follower": "fromnodeid", "target": "tonodeid"}),  # SNAP
-    ("members", "icpsr bioname", {"id": "icpsr", "name": "bioname", "party": "party_code"}),  # Voteview
-    ("members", "icpsr congress", {"id": "icpsr"}),
-    ("members", "did handle", {"id": "did"}),
-    (
-        "users",
-        "screen_name statuses_count",
-        {"bio": "description", "followers": "followers_count", "posts": "statuses_count"},
-    ),
-    (
-        "users",
-        "username description",  # Twitter v2
-        {"bio": "description", "followers": "public_metrics.followers_count", "posts": "public_metrics.tweet_count"},
-    ),
-    ("users", "screen_name tweets", {"bio": "description", "posts": "tweets"}),  # minet
-    ("users", "did handle", {"id": "did", "bio": "description", "followers": "followersCount", "posts": "postsCount"}),
-    ("posts", "user.id created_at", {"author": "user.id", "time": "created_at"}),  # Twitter v1.1
-    ("posts", "author_id text", {"author": "author_id", "time": "created_at"}),  # Twitter v2
-    ("posts", "user_id screen_name", {"author": "user_id"}),  # congresstweets
-    ("posts", "user_id timestamp_utc", {"author": "user_id", "time": "timestamp_utc"}),  # minet
-]
 
 
 @dataclass(frozen=True)
@@ -68,6 +46,8 @@ class Layout:
     delimiter: str | None = None
     skipped_lines: int = 0  # before the first row of data
     empty: bool = False
+    escaped: bool = False  # a quote inside a text follows a backslash
+    undirected: bool = False  # the file says so
 
     @property
     def names(self) -> dict[str, str]:
@@ -100,9 +80,13 @@ def _fold(name: str) -> str:
 
 def find_columns(wanted: Wanted, path: Path, header: list[str]) -> dict[str, int]:
     """Each role's place in the header, whatever its case and spacing, or under a known export's name."""
+    if wanted.name == "users" and wanted.required.get("id") == "id" and "follower_id" in header:
+        # minet puts the followed account's columns first, under the same names as the follower's.
+        first = header.index("follower_id")
+        header = [""] * first + ["id", *header[first + 1 :]]
     folded = list(map(_fold, header))
     others: dict[str, str] = {}
-    for table, signature, names in reversed(_EXPORTS):
+    for table, signature, names in reversed(KNOWN):
         if table == wanted.name and set(map(_fold, signature.split())) <= set(folded):
             others |= names
     found = {}
@@ -110,7 +94,7 @@ def find_columns(wanted: Wanted, path: Path, header: list[str]) -> dict[str, int
         matches = [i for i, cell in enumerate(header) if cell == name]
         for spelling in (name, others.get(name, name)):
             matches = matches or [i for i, cell in enumerate(folded) if cell == _fold(spelling)]
-        if len(matches) > 1:
+        if len(matches) > 1 and not role.startswith(FACT):
             raise InputError(f"{path} has {len(matches)} columns named {name!r}. Rename all but one.")
         if matches:
             found[role] = matches[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from polargpu.core import ids
 from polargpu.core.frames import as_pandas
 from polargpu.errors import InputError, require_choice
 from polargpu.io import tables, times
+from polargpu.io.exports.posts import whole_texts
 from polargpu.io.layout import opened
 from polargpu.runtime.threads import thread_stream
 from polargpu.text import features
@@ -31,6 +32,7 @@ class Reading:
     quotes: bool = True
     day_first: bool | None = None
     exact_ids: bool = False
+    epoch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Posts:
     counts: np.ndarray | None  # of each occurrence, where it stands for more than one
     dropped: dict[str, int]  # posts, by reason
     notes: list[str]  # on unreadable times
+    remarks: list[str] = field(default_factory=list)  # on the texts
 
 
 def read_posts(source: tables.Source, reading: Reading) -> Posts:
@@ -61,17 +64,19 @@ def posts_from_frame(frame: Any, reading: Reading) -> Posts:
 def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     require_choice("features", reading.features, features.KINDS)
 
-    def reduce(rows: tables.Rows) -> tuple[tables.Rows, features.Occurrences, np.ndarray]:
-        texts = rows.text("text").combine_chunks()
+    def reduce(rows: tables.Rows) -> tuple[tables.Rows, features.Occurrences, np.ndarray, list[int]]:
+        texts, cut = whole_texts(rows)
         rest = rows.only("author", "time", "id")
         if "id" in rest.columns or len(rows.source.paths) > 1:
             hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
             rest.columns["text"] = pa.chunked_array([hashes])
         wanted = features.own_words(texts, reposts=reading.reposts, quotes=reading.quotes)
         written = pc.binary_length(texts).to_numpy() > 0
-        return rest, features.candidates(wanted, reading.features), written
+        reposts = 0 if reading.reposts else pc.sum(pc.starts_with(texts, "RT @")).as_py() or 0
+        quotes = 0 if reading.quotes else pc.sum(pc.match_substring(texts, " QT @")).as_py() or 0
+        return rest, features.candidates(wanted, reading.features), written, [cut, reposts, quotes]
 
-    rests, found, written = zip(*thread_stream(reduce, parts), strict=True)
+    rests, found, written, counts = zip(*thread_stream(reduce, parts), strict=True)
     rows = tables.join(rests)
     authors, _ = ids.tidy(ids.encode(rows.columns["author"]), reading.exact_ids, partial(rows.place, role="author"))
     if not len(authors.ids):
@@ -80,7 +85,9 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
     seconds = None
     notes = []
     if "time" in rows.columns:
-        seconds = times.seconds(rows.columns["time"], reading.day_first, partial(rows.place, role="time"))
+        seconds = times.seconds(
+            rows.columns["time"], reading.day_first, partial(rows.place, role="time"), reading.epoch
+        )
         _require_mostly_readable(rows, np.isnan(seconds), authors.codes >= 0)
         notes = _unreadable_times(rows, np.isnan(seconds) & (authors.codes >= 0))
     if "text" in rows.columns:
@@ -88,7 +95,15 @@ def _collect(parts: Iterable[tables.Rows], reading: Reading) -> Posts:
         dropped["repeated"] = len(repeats)
         authors.codes[repeats] = -1
     whole = features.features(features.concatenate(list(found), list(map(len, written))), reading.features)
-    return Posts(authors, seconds, whole, None, dropped, notes)
+    return Posts(authors, seconds, whole, None, dropped, notes, _remarks(reading, *np.sum(counts, axis=0)))
+
+
+def _remarks(reading: Reading, cut: int, reposts: int, quotes: int) -> list[str]:
+    remarks = [f"{cut:,} reposts were cut short inside a tag, and that tag was left out."] if cut else []
+    for setting, wanted, count in (("reposts", reading.reposts, reposts), ("quotes", reading.quotes, quotes)):
+        if not (wanted or count):
+            remarks.append(f"{setting} = false changed nothing: the posts hold none that can be recognised.")
+    return remarks
 
 
 def _require_mostly_readable(rows: tables.Rows, unread: np.ndarray, used: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from polargpu.core.parties import party_key, party_name
 from polargpu.core.spellings import NONE
 from polargpu.errors import InputError
 from polargpu.io import tables
+from polargpu.io.exports.posts import as_written
 from polargpu.io.layout import SCALE
 from polargpu.io.numbers import MISSING, numbers
 from polargpu.runtime.threads import thread_map, thread_stream
@@ -43,6 +44,7 @@ class Profiles:
     rows: np.ndarray  # for each id, its row of `table`
     blank_ids: int
     superseded: int
+    without_party: int  # rows with R's NA there
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -65,7 +67,7 @@ def take_rows(table: pd.DataFrame, rows: np.ndarray, index: pd.Index) -> pd.Data
 
 def _trimmed(rows: tables.Rows, role: str) -> Any:
     """Takes the column out of `rows`, and lets go of each chunk once it is done."""
-    chunks = rows.text(role).chunks[::-1]
+    chunks = (as_written(rows, role) if role == "bio" else rows.text(role)).chunks[::-1]
     del rows.columns[role]
     trimmed = thread_stream(pc.utf8_trim_whitespace, (chunks.pop() for _ in range(len(chunks))))
     return pd.array(pa.concat_arrays([NONE, *trimmed]), dtype="str")
@@ -78,6 +80,8 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
     coded, _ = ids.tidy(raw, exact_ids, partial(rows.place, role="id"))
     if not len(coded.ids):
         raise InputError(f"{source.where} has no row with an id. Fill it, or remove [{source.name}].")
+    from_text = "party" in rows.columns and source.layouts[0].kind == "delimited"
+    without_party = rows.columns["party"].null_count if from_text else 0
     columns = {
         role: numbers(rows, role, **_NUMBER_ROLES.get(role, {}))
         if role in _NUMBER_ROLES or role.startswith(SCALE)
@@ -122,6 +126,7 @@ def read_profiles(rows: tables.Rows, exact_ids: bool, *, last_wins: bool = False
         last,
         blank_ids=int((unnamed.notna() & unnamed.ne("")).any(axis=1).sum()),
         superseded=int(differ.sum()),
+        without_party=without_party,
     )
 
 

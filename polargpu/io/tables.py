@@ -21,12 +21,13 @@ import pyarrow.compute as pc
 from polargpu.core.limits import LIMITS, require_at_most
 from polargpu.errors import InputError, first_line
 from polargpu.io.filters import RowFilter
-from polargpu.io.layout import Layout, Wanted, opened, plain, plain_name, refuse_float_ids
+from polargpu.io.layout import FACT, Layout, Wanted, opened, plain, plain_name, refuse_float_ids
 
 _UNREADABLE = (
     *(OSError, EOFError, UnicodeError, RecursionError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error),
     *(pa.ArrowInvalid, pa.ArrowNotImplementedError),
 )
+_FRAME_SUFFIXES = (".dta", ".sav", ".zsav", ".sas7bdat", ".rds", ".feather", ".arrow", ".graphml", ".gexf")
 _ENDINGS = r"(?i)([_-]followers)?(\.(txt|csv|tsv|jsonl?|ndjson|parquet|xlsx|ids))?$"
 
 
@@ -37,7 +38,8 @@ class Source(Wanted):
         """Reads the headers only, so it finds a missing column at once."""
         layouts = sorted(map(self._inspect, self.paths), key=lambda layout: layout.empty)
         for layout in layouts:
-            if not layout.empty and (odd := set(layout.columns) ^ set(layouts[0].columns)):
+            odd = {role for role in set(layout.columns) ^ set(layouts[0].columns) if not role.startswith(FACT)}
+            if odd and not layout.empty:
                 raise InputError(
                     f"{layout.path} and {layouts[0].path} differ: only one has the column "
                     f"{self.optional.get(min(odd), min(odd))!r}. Give all files of [{self.name}] the same columns."
@@ -58,8 +60,20 @@ class Source(Wanted):
                 kind = "sheets"
             elif suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?{\s*"', start):
                 kind = "records"
+            elif suffix in _FRAME_SUFFIXES:
+                kind = "frames"
+            elif b"\0" in start and self.encoding == "utf-8" and suffix not in (".csv", ".tsv", ".txt"):
+                raise InputError(
+                    f"{path} is in no format that polargpu reads. Save it as CSV, Parquet, JSON or xlsx, or as one "
+                    f"of {', '.join(_FRAME_SUFFIXES)}."
+                )
             required = {role: name for role, name in self.required.items() if role != "target" or not self.per_member}
-            return _format(kind).inspect(replace(self, required=required), path)
+            try:
+                return _format(kind).inspect(replace(self, required=required), path)
+            except InputError:
+                if kind == "delimited" and (matrix := _format("matrix").inspect(self, path)):
+                    return matrix
+                raise
 
     def has(self, role: str) -> bool:
         return role in self.layouts[0].columns

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from polargpu.errors import InputError
 from polargpu.io.debates import with_repost_columns
+from polargpu.io.exports.posts import FACT_COLUMNS
 from polargpu.io.folders import folder_source
-from polargpu.io.layout import COLUMN, SCALE, WHERE
+from polargpu.io.layout import COLUMN, FACT, SCALE, WHERE
 from polargpu.io.tables import Source
 from polargpu.results.cache import Cache
 from polargpu.runtime.fingerprints import file_digest
@@ -34,6 +35,11 @@ def sources_of(study: Study) -> dict[str, Source]:
         sources["debates"] = with_repost_columns(edges, named) if study.follows.reposts else edges
     for source in sources.values():
         _ = source.layouts
+    if "follows" in sources and "members" not in sources and sources["follows"].layouts[0].undirected:
+        raise InputError(
+            f"{sources['follows'].where} holds an undirected graph. Set undirected = true in [follows], or list the "
+            "followed accounts in [members]."
+        )
     return sources
 
 
@@ -53,7 +59,8 @@ def source_of(table: InputTable, folder: Path, where: object) -> Source:
     }
     scales = {SCALE + scale: scale for scale in getattr(table, "scales", ())}
     filtered = {WHERE + column: column for column in table.where}
-    columns = columns | scales | filtered
+    facts = {FACT + column: column for column in FACT_COLUMNS if name == "posts"}
+    columns = columns | scales | filtered | facts
     needed = {*table.essential, *table.model_fields_set, *scales, *filtered}
     source = Source(
         name,

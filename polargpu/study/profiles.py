@@ -16,6 +16,11 @@ def profiles_and_notes(job: Job, name: str) -> tuple[Profiles, list[str]]:
         notes.append(f"{profiles.blank_ids:,} rows of [{name}] have a blank id and were dropped.")
     if profiles.superseded:
         notes.append(f"{profiles.superseded:,} rows of [{name}] gave way to a later row with the same id.")
+    if profiles.without_party:
+        notes.append(
+            f"{profiles.without_party:,} rows of [{name}] have NA for no party. "
+            'If a party is so named, write "NA" in quotes.'
+        )
     return profiles, notes
 
 

@@ -120,6 +120,7 @@ class PostsTable(InputTable):
     time: str = "time"
     id: str = "id"
     day_first: bool | None = None
+    epoch: Literal[1960, 1970] | None = None
 
 
 class Parties(Strict):

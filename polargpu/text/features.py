@@ -15,12 +15,15 @@ from polargpu.text.tokens import tokenize
 
 KINDS = ("hashtags", "words", "phrases")
 
+# Around a tag that a file states. Unicode keeps these two for a program's own use.
+STATED_START = "\ufdd0"
+STATED_END = "\ufdd1"
 _PART = r"[[\p{L}\p{Mn}\p{Mc}\p{Nd}_]--[\ufe00-\ufe0f]]"
 _JOINERS = "\u200c\u200d·・־׳״་〜～゠"  # inside a tag in Persian, Indic, Catalan, Hebrew, Tibetan and Japanese
 _URL = r"(?:https?://|\bwww\.|\b[a-z0-9-]+\.[a-z]{2,}/)[!-~]*"
 _TAG = regex.compile(
-    rf"{_URL}(*SKIP)(*FAIL)|(?<!{_PART}|&)[#＃](?!x[0-9a-f]+;|\p{{M}})"
-    rf"(?=[\p{{Nd}}_]*\p{{L}})({_PART}++(?:[{_JOINERS}]{_PART}++)*+)(?![#＃]|://)",
+    rf"{_URL}(*SKIP)(*FAIL)|(?|#{STATED_START}([^{STATED_END}]+)|(?<!{_PART}|&)[#＃](?!x[0-9a-f]+;|\p{{M}})"
+    rf"(?=[\p{{Nd}}_]*\p{{L}})({_PART}++(?:[{_JOINERS}]{_PART}++)*+)(?![#＃]|://))",
     regex.VERSION1 | regex.IGNORECASE,
 )
 _NOT_WORDS = rf"(?i)^RT |{_URL}| QT |@\w+"

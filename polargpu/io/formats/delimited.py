@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -27,7 +28,7 @@ _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 50
 _PART_BYTES = 1 << 22
 _LINES_IN_A_ROW = 200  # how far back a cut looks for the start of a quoted text
-_ID_HEADINGS = ("id", "ids", "user_id", "follower_id", "followers", "screen_name", "username", "handle", "did")
+_ID_HEADINGS = ("follower_id", "id", "ids", "user_id", "followers", "screen_name", "username", "handle", "did")
 
 
 def inspect(wanted: Wanted, path: Path) -> Layout:
@@ -47,14 +48,18 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
         line = line.removeprefix("# ")  # how SNAP and NumPy write a header
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in _DELIMITERS}
         for delimiter, header in sorted(splits.items(), key=lambda split: -len(split[1])):
-            if delimiter == " " and (wanted.name != "follows" or len(header) > 4):  # only edge lists use spaces
-                continue
+            all_quoted = line == delimiter.join(f'"{cell}"' for cell in header)
+            if delimiter == " " and not all_quoted and (wanted.name != "follows" or len(header) > 4):
+                continue  # only edge lists and R's write.table use spaces
+            row_names = _has_row_names(header, delimiter, all_quoted, lines[number + 1 : _HEAD_LINES][:1])
+            header = ["", *header] if row_names else header
             found = find_columns(wanted, path, header)
             if wanted.per_member and not found and not any(lines[:number]):
                 named = [i for name in _ID_HEADINGS for i, cell in enumerate(header) if cell.strip().lower() == name]
                 found = {"source": named[0]} if named else {}
             if is_complete(wanted, found):
-                candidates.append(layout(header, found, delimiter, number + 1))
+                escaped = all_quoted and len(header) > 1 and (row_names or delimiter == " ")
+                candidates.append(replace(layout(header, found, delimiter, number + 1), escaped=escaped))
             tried.append(header)
     if candidates:  # a title may mention a column or two
         return max(candidates, key=lambda candidate: (len(candidate.columns), candidate.delimiter != " "))
@@ -74,10 +79,18 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
     raise missing_column(wanted, path, tried)
 
 
+def _has_row_names(header: list[str], delimiter: str, all_quoted: bool, below: list[str]) -> bool:
+    """R's write.table starts each row with its name, and gives that no heading."""
+    row = next(csv.reader(below, delimiter=delimiter, escapechar="\\"), [])
+    if len(header) < 2 or len(row) != len(header) + 1 or not row[-1]:
+        return False
+    return below[0].startswith('"') if all_quoted else row[0] == "1" and not all(map(str.isdigit, header))
+
+
 def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     if layout.empty:
         return
-    fast = _checked(wanted, layout, thread_stream(partial(_parse_piece, layout), _pieces(wanted, layout)))
+    fast = _checked(wanted, layout, thread_stream(partial(_parse_piece, wanted, layout), _pieces(wanted, layout)))
     yield from with_fallback(fast, _checked(wanted, layout, _on_one_thread(wanted, layout)))
 
 
@@ -92,7 +105,7 @@ def _checked(wanted: Wanted, layout: Layout, parts: Iterator[pa.Table]) -> Itera
         yield pa.table({role: table.column(index) for role, index in layout.columns.items()})
 
 
-def _options(layout: Layout, ragged: list[arrow_csv.InvalidRow], **reading: Any) -> tuple[Any, ...]:
+def _options(wanted: Wanted, layout: Layout, ragged: list[arrow_csv.InvalidRow], **reading: Any) -> tuple[Any, ...]:
     def on_ragged(row: arrow_csv.InvalidRow) -> str:  # takes the GIL, but whole rows never come here
         if not row.text.strip(f" \t{layout.delimiter}"):
             return "skip"
@@ -103,8 +116,19 @@ def _options(layout: Layout, ragged: list[arrow_csv.InvalidRow], **reading: Any)
     return (
         # Without threads it knows the number of each row.
         arrow_csv.ReadOptions(use_threads=False, column_names=names, **reading),
-        arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        arrow_csv.ParseOptions(
+            delimiter=layout.delimiter,
+            escape_char="\\" if layout.escaped else False,
+            newlines_in_values=True,
+            invalid_row_handler=on_ragged,
+        ),
+        # R writes a missing value as NA without quotes. In a survey that is a party, and among regions Namibia.
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["NA"],
+            strings_can_be_null=wanted.name not in ("survey", "regions"),
+            quoted_strings_can_be_null=False,
+        ),
     )
 
 
@@ -128,8 +152,8 @@ def _likely_row_end(text: bytearray) -> int:
     return end if quotes % 2 == 0 and end > 0 else last
 
 
-def _parse_piece(layout: Layout, piece: bytearray) -> pa.Table:
-    table = arrow_csv.read_csv(pa.BufferReader(piece), *_options(layout, [], block_size=len(piece)))
+def _parse_piece(wanted: Wanted, layout: Layout, piece: bytearray) -> pa.Table:
+    table = arrow_csv.read_csv(pa.BufferReader(piece), *_options(wanted, layout, [], block_size=len(piece)))
     if table.columns[-1][-1].as_py() != "0":
         raise ValueError("the piece ends inside quotes")
     return table[:-1]
@@ -137,7 +161,9 @@ def _parse_piece(layout: Layout, piece: bytearray) -> pa.Table:
 
 def _on_one_thread(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     ragged: list[arrow_csv.InvalidRow] = []
-    options = _options(layout, ragged, block_size=_PART_BYTES, skip_rows=layout.skipped_lines, encoding=wanted.encoding)
+    options = _options(
+        wanted, layout, ragged, block_size=_PART_BYTES, skip_rows=layout.skipped_lines, encoding=wanted.encoding
+    )
     try:
         with opened(layout.path) as stream, arrow_csv.open_csv(stream, *options) as reader:
             yield from map(pa.table, reader)
@@ -169,7 +195,8 @@ def _is_well_quoted(wanted: Wanted, layout: Layout) -> bool:
     cells = rf'^(?:(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?[{ends}])*$'
 
     def passes(piece: bytearray) -> bool:
-        longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in _parse_piece(layout, piece).columns)
+        columns = _parse_piece(wanted, layout, piece).columns
+        longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in columns)
         return longest < csv.field_size_limit() and pc.match_substring_regex(pa.scalar(piece), cells).as_py()
 
     with suppress(Exception):  # the strict parser then decides

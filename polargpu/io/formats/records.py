@@ -15,6 +15,7 @@ import pyarrow.csv as arrow_csv
 import pyarrow.json as arrow_json
 
 from polargpu.errors import InputError
+from polargpu.io.exports.networks import complete_post
 from polargpu.io.formats.pieces import pieces, with_fallback
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, missing_column, opened
 from polargpu.runtime.threads import thread_stream
@@ -22,7 +23,7 @@ from polargpu.runtime.threads import thread_stream
 _INSPECTED = 5000  # records whose keys make the header
 _PART = 20_000
 _PART_BYTES = 1 << 22
-_PAGE_KEYS = ("data", "statuses", "users", "profiles", "followers", "follows", "ids", "feed")
+_PAGE_KEYS = ("data", "statuses", "users", "profiles", "followers", "follows", "ids", "feed", "posts")
 _NOTICE_KEYS = {"meta", "errors", "__twarc", "limit", "delete"}
 _SPECIAL_KEYS = {*_NOTICE_KEYS, "includes", "id_str", "text", "full_text"}  # which `_records` acts on
 _HEX = "[0-9a-fA-F]"
@@ -34,7 +35,7 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # so that no 
 
 
 def inspect(wanted: Wanted, path: Path) -> Layout:
-    records = list(islice(_records(_documents(wanted, path)), _INSPECTED))
+    records = list(islice(_records(wanted, _documents(wanted, path)), _INSPECTED))
     header = list(dict.fromkeys(key for record in records for key in _flat(record)))
     if {"did", "handle"} <= set(header) and "description" not in header:  # Bluesky omits an empty one
         header.append("description")
@@ -51,7 +52,7 @@ def inspect(wanted: Wanted, path: Path) -> Layout:
 
 
 def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
-    return with_fallback(_by_pieces(wanted, layout), _tables(layout, _documents(wanted, layout.path)))
+    return with_fallback(_by_pieces(wanted, layout), _tables(wanted, layout, _documents(wanted, layout.path)))
 
 
 def _by_pieces(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
@@ -59,7 +60,9 @@ def _by_pieces(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     parsed = thread_stream(lambda piece: (piece, _with_arrow(layout, piece)), pieces(wanted, layout, _PART_BYTES))
     for piece, table in parsed:
         if table is None:
-            yield from _tables(layout, map(_decode, filter(str.strip, io.StringIO(piece.decode(), newline=None))))
+            yield from _tables(
+                wanted, layout, map(_decode, filter(str.strip, io.StringIO(piece.decode(), newline=None)))
+            )
         else:
             yield table
 
@@ -142,8 +145,8 @@ def _parse(text: pa.Scalar, first: dict[str, Any], names: set[str]) -> dict[str,
         return parse(pc.replace_substring_regex(text, bare, r'\1"\2"').as_buffer(), dict.fromkeys(names, pa.string()))
 
 
-def _tables(layout: Layout, documents: Iterator[Any]) -> Iterator[pa.Table]:
-    records = _records(documents)
+def _tables(wanted: Wanted, layout: Layout, documents: Iterator[Any]) -> Iterator[pa.Table]:
+    records = _records(wanted, documents)
     while part := list(islice(records, _PART)):
         columns = {role: [_value(record, name) for record in part] for role, name in layout.names.items()}
         yield pa.table({role: pa.array(values, pa.large_string()) for role, values in columns.items()})
@@ -169,7 +172,7 @@ def _documents(wanted: Wanted, path: Path) -> Iterator[Any]:
                 raise InputError(f"{path}, line {place}: not JSON ({error.msg}). Mend or remove that line.") from None
 
 
-def _records(documents: Iterator[Any]) -> Iterator[dict[str, Any]]:
+def _records(wanted: Wanted, documents: Iterator[Any]) -> Iterator[dict[str, Any]]:
     for document in documents:
         for item in document if isinstance(document, list) else [document]:
             records = [item]
@@ -182,6 +185,8 @@ def _records(documents: Iterator[Any]) -> Iterator[dict[str, Any]]:
                     kind: {part.get("id"): part for part in parts} for kind, parts in item.get("includes", {}).items()
                 }
             for record in records:
+                if wanted.name == "posts" and isinstance(record, dict):
+                    complete_post(record)
                 yield _completed(record, included) if isinstance(record, dict) else {"id": record}
 
 

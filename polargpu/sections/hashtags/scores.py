@@ -73,8 +73,10 @@ def usage(job: Job) -> Usage:
     study = job.study
 
     def read() -> Usage:
-        day_first = job.settings(PostsTable).day_first
-        reading = Reading(settings.features, settings.reposts, settings.quotes, day_first, study.exact_ids)
+        table = job.settings(PostsTable)
+        reading = Reading(
+            settings.features, settings.reposts, settings.quotes, table.day_first, study.exact_ids, table.epoch
+        )
         options = settings.model_dump(include={"start", "end", "tags", "joint", "score_unlisted"})
         options |= {"parties": settings.parties or _two_parties(job), "exact_ids": study.exact_ids}
         with job.journal.stage("read posts", library="pyarrow"):

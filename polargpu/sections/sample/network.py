@@ -124,6 +124,10 @@ def _read(job: Job) -> Network:
     earlier = pd.DataFrame(steps, columns=sample.attrition.columns)
     attrition = pd.concat([earlier, sample.attrition.replace("distinct edges", first_step)], ignore_index=True)
     log.notes += _sample_notes(sample)
+    for column in ("followers", "posts"):
+        name = f"min_{column}"
+        if getattr(settings, name) not in (0, getattr(SampleSettings(), name)) and column not in table:
+            log.notes.append(f"{name} in [sample] changed nothing, as there is no column {column} in [users].")
     active = everyone = members.loc[sample.graph.members]
     if aside is not None:
         aside = within_sample(aside, sample, log.notes)
@@ -142,7 +146,9 @@ def _read_edges(job: Job, log: _Log) -> tuple[Graph, list[tuple[Any, ...]]]:
         stage.library = follows.library
         stage.device = "cuda" if follows.library == "cudf" else "cpu"
     if "members" in job.sources:
-        graph = turned_round(follows.graph, listed_members(job).index, job.study.exact_ids, log.notes)
+        graph = turned_round(
+            follows.graph, listed_members(job).index, job.sources["follows"], job.study.exact_ids, log.notes
+        )
         follows = replace(follows, graph=graph)
     counts = follows.counts
     steps = [("rows read", *follows.graph.matrix.shape, counts.rows)]

@@ -6,19 +6,27 @@ import pyarrow as pa
 
 from polargpu.core.graph import Graph
 from polargpu.core.ids import lookup
+from polargpu.errors import InputError
 from polargpu.io.graphs import as_graph
+from polargpu.io.tables import Source
 
 _LEAST_SHARE = 0.02  # of the edges
 _MUTUAL = 0.01  # of the reversed edges
 
 
-def turned_round(graph: Graph, listed: pd.Index, exact_ids: bool, notes: list[str]) -> Graph:
+def turned_round(graph: Graph, listed: pd.Index, source: Source, exact_ids: bool, notes: list[str]) -> Graph:
     """Members do follow users, but then many follow each other. Where none do, the rows have no direction."""
     members = pa.array(listed)
     unlisted = lookup(pa.array(graph.members), members, exact_ids) < 0
-    if not unlisted.any() or unlisted.all():  # the second is swapped columns, which has its own message
+    if not unlisted.any():
         return graph
     from_member = np.flatnonzero(lookup(pa.array(graph.users), members, exact_ids) >= 0)
+    if unlisted.all() and len(from_member) and not source.layouts[0].undirected:
+        names = source.layouts[0].names
+        raise InputError(
+            f"{source.where}: the members are among the sources and not the targets, so the two are swapped. Set "
+            f"source = {names.get('target')!r} and target = {names['source']!r} in [follows]."
+        )
     part = graph.matrix[from_member][:, unlisted].tocoo()
     if part.nnz < _LEAST_SHARE * graph.matrix.nnz:
         return graph

@@ -1,0 +1,1 @@
+"""From a service to ordinary input files."""

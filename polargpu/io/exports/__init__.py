@@ -1,0 +1,1 @@
+"""What each collector's fields mean."""
