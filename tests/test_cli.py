@@ -86,7 +86,7 @@ MISTAKES = [
     ("[members]", "[membres]", "Did you mean 'members'?"),
     ("{ terms", "{ term", "'term' in [issues.party.negative]. Did you mean 'terms'?"),
     ('["democrat"]', '"democrat"', "terms in [issues.party.negative] should be a valid list"),
-    ('["democrat"]', '["!"]', "no letter or digit"),
+    ('["democrat"]', '["!"]', "no letter, digit or emoji"),
     ("[issues.party]", "[issues.dim1]", "rename that issue"),
     ('path = "vote.csv"', "", "'path' is missing in [regions]"),
     ("[follows]", "[follows", "line 1"),

@@ -184,7 +184,7 @@ def test_reposts_come_straight_from_posts(tmp_path, shape):
     edges = two_camps().astype(str)
     expected = run(tmp_path, edges)
     posts = [shape(number, *row) for number, row in enumerate(edges.itertuples(index=False))]
-    posts.append({"id": 0, "user": {"id": 1}, "author_id": "1", "screen_name": "1", "text": "my own RT @2"})
+    posts.append({"id": 0, "screen_name": "1", "text": "my own RT @2"})
     (tmp_path / "posts.jsonl").write_text("\n".join(map(json.dumps, posts)))
     edit(tmp_path / "study.toml", '"edges.csv"', '"posts.jsonl"\nreposts = true')
     assert_same_tables(polargpu.run(tmp_path / "study.toml", out=tmp_path / "out", report=False), expected, 0)

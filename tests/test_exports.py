@@ -161,7 +161,7 @@ def test_ids_rounded_to_15_digits_are_refused(tmp_path):
     (tmp_path / "f.csv").write_text("follower,target\n" + "".join(f"{number},a\n" for number in whole))
     assert len(graph_in(tmp_path / "f.csv").users) == 40
     (tmp_path / "f.csv").write_text("follower,target\n" + "".join(f"{round(number, -4)},a\n" for number in whole))
-    with pytest.raises(InputError, match=r"line 2.*rounded to 15 digits"):
+    with pytest.raises(InputError, match=r"f.csv.*rounded to 15 digits"):
         graph_in(tmp_path / "f.csv")
 
 

@@ -50,7 +50,8 @@ def test_hashtags_as_platforms_define_them():
 def test_scanning_bytes_finds_what_the_pattern_finds_in_whole_texts(seed):
     rng, pieces = np.random.default_rng(seed), [*"##＃  \n.&aB1_é中", "http://x", "y" * 40]
     texts = ["".join(rng.choice(pieces, rng.integers(10))) for _ in range(500)]
-    assert found_in(texts) == [list(map(features.fold, features._TAG.findall(text))) for text in texts]
+    whole = [features._TAG.findall(features.plain_letters(text)) for text in texts]
+    assert found_in(texts) == [list(map(features.fold, tags)) for tags in whole]
 
 
 def test_words_and_phrases():

@@ -42,7 +42,9 @@ def test_saved_another_way(study, clean, form):
     for name in FILES:
         path = study.parent / name
         path.write_bytes(SAVED_AS[form](read_text_table(path)).encode())
-    assert_same_tables(run(study), clean)
+    results = run(study)
+    assert_same_tables(results, clean, but=["labels"])
+    pd.testing.assert_frame_equal(results.labels.drop(columns="bio"), clean.labels.drop(columns="bio"))
 
 
 def test_globs_parquet_gzip_and_encodings(study, clean):

@@ -124,7 +124,7 @@ def test_scope_needed_gives_the_groups_of_scope_all(study, tiny_bert):
 def test_scope_none_ignores_not_negative_and_skips_signed_issues(study, clean):
     append(study, '[issues.signed]\nnegative = {terms = ["life"], sentiment = "negative"}\npositive.terms = ["love"]')
     results = run(study, sentiment="none")
-    assert "needs sentiment" in results.record["skipped"]["issue signed"]
+    assert "needs a model" in results.record["skipped"]["issue signed"]
     assert (results.directions["n_positive"] >= clean.directions["n_positive"]).all()
     assert results.directions["auc"][0] < clean.directions["auc"][0]
 

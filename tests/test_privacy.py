@@ -57,7 +57,7 @@ def test_a_follower_who_is_also_followed_is_neither_named_nor_placed(study, clea
 def test_a_study_of_public_members_publishes_them_and_no_user(study):
     results = run(study)
     files = published(results.folder)
-    assert results.record["private"] == ["tables/users.parquet", "tables/sample.npz"]
+    assert results.record["private"] == ["tables/labels.parquet", "tables/users.parquet", "tables/sample.npz"]
     assert b"contribution_dim1" in files
     assert not set(re.findall(rb"\d{18}", files)) & {user.encode() for user in results.users["id"]}
 

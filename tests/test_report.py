@@ -107,6 +107,7 @@ def test_a_bare_study_of_one_dimension_has_a_report(study):
         "spectrum",
         "space",
         "member_intervals",
+        "debate_sides",
     }
 
 

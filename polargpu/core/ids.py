@@ -84,12 +84,13 @@ def keys(ids: pa.Array, exact: bool) -> pa.Array:
     return pc.utf8_normalize(pc.utf8_lower(pc.utf8_ltrim(ids, "@")), "NFD")
 
 
-def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, int]:
+def tidy(raw: Coded, exact: bool, place: Callable[[int], str], *, accounts: bool = True) -> tuple[Coded, int]:
     """Joins the spellings of one id, and sorts the ids so that row order cannot matter.
 
     Numbers sort by value, before all other ids. Also returns how many spellings were joined to another.
     """
-    _refuse_rounded(raw, place)
+    if accounts:
+        refuse_rounded(raw.ids, lambda code: place(int((raw.codes == code).argmax())))
     recode = np.full(len(raw.ids) + 1, -1, dtype=np.int32)  # the last entry keeps -1 as it is
     if (numbers := as_integers(raw.ids)).type == pa.int64():
         values = numbers.fill_null(-1).to_numpy()
@@ -118,16 +119,16 @@ def tidy(raw: Coded, exact: bool, place: Callable[[int], str]) -> tuple[Coded, i
     return Coded(recode[raw.codes], spellings.take(order[firsts])), joined
 
 
-def _refuse_rounded(raw: Coded, place: Callable[[int], str]) -> None:
+def refuse_rounded(distinct: pa.Array, place: Callable[[int], str]) -> None:
     """Spreadsheets and R keep 15 digits. Few real ids of 17 digits or more end in nothing but zeros after those."""
-    places = np.arange(0, len(raw.ids), 1 + len(raw.ids) // _INSPECTED)
-    texts = pc.utf8_trim_whitespace(raw.ids.take(places).cast(pa.large_string())).fill_null("")
+    places = np.arange(0, len(distinct), 1 + len(distinct) // _INSPECTED)
+    texts = pc.utf8_trim_whitespace(distinct.take(places).cast(pa.large_string())).fill_null("")
     long, rounded = (np.asarray(pc.match_substring_regex(texts, rf"^\d{{15}}{end}{{2,}}$")) for end in (r"\d", "0"))
     if rounded.sum() >= max(3, long.sum() / 3):
         code = int(places[rounded.argmax()])
         raise InputError(
-            f"{place(int((raw.codes == code).argmax()))}: ids such as {raw.ids[code].as_py()} were rounded to 15 "
-            "digits, as by a spreadsheet or R, so they name other accounts. Export them again from the source, as text."
+            f"{place(code)}: ids such as {distinct[code].as_py()} were rounded to 15 digits, as by a spreadsheet or "
+            "R, so they name other accounts. Export them again from the source, as text."
         )
 
 

@@ -145,6 +145,7 @@ class Edges:
         spans = [
             (piece, slice(at, at + size)) for piece in self.pieces for at in range(0, len(piece.source) or 1, size)
         ]
+        where = self.pieces[0].rows.source.where
         self.pieces = []
         self._file = None  # so that its disk space is freed with the runs
         runs, counts = zip(*thread_map(lambda span: _sort_run(*span, users, members), spans), strict=True)
@@ -157,6 +158,8 @@ class Edges:
 
         matrix = stack_rows(blocks(), len(members.ids), sum(len(run[0]) for run in runs), self.folder)
         user_ids = users.ids.take(np.concatenate(keys)) if users else pa.array(np.concatenate(keys))
+        if not users:
+            ids.refuse_rounded(user_ids, lambda _: where)
         rows, blank, weightless = np.sum(counts, axis=0).tolist()
         return matrix, user_ids, members.ids, RowCounts(rows, blank, joined_users + joined_members, weightless)
 

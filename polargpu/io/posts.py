@@ -133,7 +133,8 @@ def _repeats(rows: tables.Rows, authors: ids.Coded, seconds: np.ndarray | None) 
         {"author": authors.codes, "text": rows.columns["text"].to_numpy(), "time": 0 if seconds is None else seconds}
     )
     if "id" in rows.columns:
-        posts["id"] = ids.tidy(ids.encode(rows.columns["id"]), True, partial(rows.place, role="id"))[0].codes
+        place = partial(rows.place, role="id")
+        posts["id"] = ids.tidy(ids.encode(rows.columns["id"]), True, place, accounts=False)[0].codes
         posts = posts[(posts["id"] >= 0) & (posts["author"] >= 0) & posts["id"].duplicated(keep=False)]
         # Two collectors may give one post different texts, but then the very same second.
         timed = posts["time"] % times.DAY > 0

@@ -22,7 +22,7 @@ _PART = r"[[\p{L}\p{Mn}\p{Mc}\p{Nd}_]--[\ufe00-\ufe0f]]"
 _JOINERS = "\u200c\u200d·・־׳״་〜～゠"  # inside a tag in Persian, Indic, Catalan, Hebrew, Tibetan and Japanese
 _URL = r"(?:https?://|\bwww\.|\b[a-z0-9-]+\.[a-z]{2,}/)[!-~]*"
 _TAG = regex.compile(
-    rf"{_URL}(*SKIP)(*FAIL)|(?|#{STATED_START}([^{STATED_END}]+)|(?<!{_PART}|&)[#＃](?!x[0-9a-f]+;|\p{{M}})"
+    rf"{_URL}(*SKIP)(*FAIL)|(?|#{STATED_START}([^{STATED_END}]+)|(?<!{_PART})[#＃](?!x[0-9a-f]+;|\p{{M}})"
     rf"(?=[\p{{Nd}}_]*\p{{L}})({_PART}++(?:[{_JOINERS}]{_PART}++)*+)(?![#＃]|://))",
     regex.VERSION1 | regex.IGNORECASE,
 )
