@@ -86,6 +86,14 @@ def beside_networkx(data: Path) -> Row:
     return {"seconds": seconds, "peer_seconds_with_2_nulls": theirs, "ratio": theirs / seconds}
 
 
+def shuffled(data: Path) -> Row:
+    """Each graph alone, with its second column shuffled."""
+    rng = np.random.default_rng(0)
+    graphs = [rows.assign(target=rng.permutation(rows["target"])) for _, rows in finnish_edges(data).groupby("graph")]
+    divided = [polargpu.divisions(graph, undirected=True, device="cpu").table["divided"].item() for graph in graphs]
+    return {"graphs": len(graphs), "divided": sum(divided)}
+
+
 def large(_: Path) -> Row:
     """From a CSV file to the report, in a fresh process."""
     row = {}
@@ -100,7 +108,7 @@ def large(_: Path) -> Row:
 
 
 PARTS: dict[str, Callable[[Path], Row]] = {
-    part.__name__: part for part in (finland, voterfraud, beside_networkx, large)
+    part.__name__: part for part in (finland, voterfraud, shuffled, beside_networkx, large)
 }
 
 

@@ -1,3 +1,4 @@
+from . import figures as figures
 from . import synthetic as synthetic
 from .analysis.alignment import Alignment as Alignment
 from .analysis.alignment import align as align
@@ -50,8 +51,10 @@ from .commands.audit import audit_scores as audit_scores
 from .commands.check import check as check
 from .commands.collect import collect_bluesky as collect_bluesky
 from .commands.compare import compare as compare
+from .commands.export import export as export
 from .commands.project import project as project
 from .commands.run import run as run
+from .commands.share import share as share
 from .errors import ConvergenceError as ConvergenceError
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError

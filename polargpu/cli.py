@@ -156,6 +156,29 @@ def compare(
     print(polargpu.summary(polargpu.compare(before, after, out=out, parties=parties, device=device.value)))
 
 
+@app.command()
+def share(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    out: Annotated[Path, typer.Option(metavar="FILE.zip", help="A new file to write.")],
+) -> None:
+    """Bundle all that is safe to publish, with the settings and versions."""
+    print(f"Wrote {len(polargpu.share(results, out=out)):,} files to {out}. Its README.txt says what was left out.")
+
+
+@app.command()
+def export(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Such as users, members or directions.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .dta or .tex file.")],
+    columns: Annotated[str, typer.Option(metavar="A,B", help="Those to keep, if not all.")] = "",
+) -> None:
+    """Write one table for a spreadsheet, Stata or LaTeX."""
+    is_private = polargpu.export(
+        results, table, out=out, columns=columns.replace(", ", ",").split(",") if columns else ()
+    )
+    print(f"Wrote {out}." + (" Keep it private: it holds people's inferred politics." if is_private else ""))
+
+
 collect = typer.Typer(help="Collect a study's data from a service.", no_args_is_help=True)
 app.add_typer(collect, name="collect")
 

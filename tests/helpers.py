@@ -72,6 +72,6 @@ def snapshot(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-def cli(*arguments, **options):
+def cli(*arguments, cwd=ROOT, **options):
     command = [sys.executable, "-m", "polargpu", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, **options)

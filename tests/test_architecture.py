@@ -97,7 +97,7 @@ def test_a_new_section_needs_only_to_be_registered(study, monkeypatch):
     assert "Extremes\n  There are 2 ends." in polargpu.summary(results)
     assert "extremes.csv" in (out / ".gitignore").read_text()
     html = (out / "report.html").read_text("utf-8")
-    assert all(text in html for text in ('id="extremes"', "dim1: where the user lies.", "We took both ends."))
+    assert all(text in html for text in ('id="extremes"', "Dim1: where the user lies.", "We took both ends."))
 
 
 def test_tables_describe_just_the_columns_that_they_have(tmp_path):
@@ -134,18 +134,21 @@ def test_tables_describe_just_the_columns_that_they_have(tmp_path):
     assert unseen == {("contributions", "score_AXIS")}  # only on a thin graph
 
 
-def test_the_manual_lists_the_tables_as_they_describe_themselves():
-    script = runpy.run_path(str(ROOT / "docs/make_tables.py"))
-    assert script["PAGE"].read_text("utf-8") == script["text"]()
+def test_the_generated_pages_are_up_to_date():
+    for name, page_text in runpy.run_path(str(ROOT / "docs/make_pages.py"))["PAGES"].items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == page_text()
 
 
-def test_every_documented_function_exists_and_takes_its_documented_options():
-    manual = (ROOT / "docs/python.md").read_text("utf-8")
-    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE))
-    documented = dict(re.findall(r"`(\w+)\((.*?)\)`", first_cells))
-    assert set(PUBLIC_FUNCTIONS) - set(documented) == {"run", "load", "summary"}  # these are in its first example
-    for name, arguments in documented.items():
-        assert set(re.findall(r"(\w+)=", arguments)) <= set(inspect.signature(getattr(polargpu, name)).parameters)
+def test_the_manual_names_every_public_function():
+    rows = " ".join(re.findall(r"^\|.*", (ROOT / "docs/python.md").read_text("utf-8"), re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)`", rows)) == sorted(PUBLIC_FUNCTIONS)
+
+
+def test_whatever_a_section_shows_has_its_methods():
+    silent = Section()
+    for section in SECTIONS:
+        if section.findings != silent.findings or section.exhibits:
+            assert section.methods != silent.methods, section.heading
 
 
 @pytest.mark.parametrize("name", PUBLIC_FUNCTIONS)

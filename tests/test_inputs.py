@@ -85,7 +85,7 @@ def reader(request):
         ["0x10", "16"],
         ["+5", "5"],
         ["18446744073709551616", "18446744073709551617"],
-        ["NA", "null"],
+        ["nan", "null"],
     ],
 )
 def test_ids_are_text(tmp_path, reader, ids):
@@ -208,7 +208,7 @@ def test_repeated_profiles(tmp_path):
             tables.read(tables.Source("t", (tmp_path / "t.csv",), {"id": "id", "bio": "bio"})), False, **options
         )
 
-    assert profiles("a,NA\na,NA\nb,null\n").frame["bio"].to_dict() == {"a": "NA", "b": "null"}
+    assert profiles('a,"NA"\na,"NA"\nb,null\n').frame["bio"].to_dict() == {"a": "NA", "b": "null"}
     latest = profiles("a,old\na,new\n,nobody\n", last_wins=True)
     assert (latest.frame["bio"].tolist(), latest.superseded, latest.blank_ids) == (["new"], 1, 1)
     with pytest.raises(InputError, match=r"data row 2.*other values"):

@@ -105,7 +105,7 @@ def test_only_figures_that_change_are_drawn_again(study, monkeypatch):
     before = figures("out")
     edit(study, '["democrat"]', '["democrat", "atheist"]')
     after = figures("out")
-    assert 0 < len(drawn) < len(before) / 2
+    assert 0 < len(drawn) < len(before) / 3
     assert before != after == figures("fresh")
 
 

@@ -1,4 +1,4 @@
-"""How well the best few tags predict party, for each way of choosing them (the paper's Fig. 1)."""
+"""How well the best few tags predict party, for each way of choosing them."""
 
 from collections.abc import Sequence
 from typing import Any

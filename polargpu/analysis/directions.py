@@ -127,7 +127,7 @@ def normal_of(x: np.ndarray, y: np.ndarray, balance: str, counts: np.ndarray | N
 
 
 def fit_axes(positions: Any, is_positive: Any, **options: Any) -> pd.DataFrame:
-    """How well each axis alone separates the groups (the paper's Fig. 4).
+    """How well each axis alone separates the groups.
 
     Args:
         positions: A row for each user of the two groups.

@@ -46,7 +46,7 @@ def eccentricity(
     axes: int = 3,
     device: str | Backend = "auto",
 ) -> Eccentricity:
-    """The mean distance from axis 1 of the places where each label is common (the paper's Eq. 3).
+    """The mean distance from axis 1 of the places where each label is common.
 
     The first three axes are cut into 50 bins each over [-3, 3]. A bin's weight is the share of its users
     who use the label, and the weights sum to 1 over the bins that have enough users.

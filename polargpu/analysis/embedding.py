@@ -57,7 +57,7 @@ def embed(
         solver: "gram" or "randomized"; "auto" takes the cheaper.
         regularization: The share of the mean cell to add to every cell; "auto" keeps rarely followed members from
             capturing an axis.
-        model: "ca", or "likelihood" for the paper's Eq. 1; "auto" fits that where famous members would pass for
+        model: "ca", or "likelihood" for the spatial model; "auto" fits that where famous members would pass for
             moderates, or where there are many parties.
         weights: "raw" or "log"; "auto" damps heavy ones.
         min_follows: Users with fewer are left out; "auto" is 3.

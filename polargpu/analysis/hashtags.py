@@ -245,7 +245,7 @@ def _percentiles(draws: np.ndarray) -> np.ndarray:
 
 
 def talk_and_vote(scores: PolarScores) -> pd.DataFrame:
-    """The members whose score and benchmark fall on different sides (the paper's Table 4).
+    """The members whose score and benchmark fall on different sides.
 
     rank_difference, within the chamber, is negative for those who talk more like the positive party.
 

@@ -1,4 +1,4 @@
-"""Where the parties stand, and how much they differ within (the paper's Fig. 7)."""
+"""Where the parties stand, and how much they differ within."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Each user's region, and the mean position of each region's users (the paper's Fig. 8)."""
+"""Each user's region, and the mean position of each region's users."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -49,7 +49,7 @@ class Terms:
         ]
 
     def extremes(self, count: int = 15, *, axes: Sequence[str] | None = None) -> pd.DataFrame:
-        """The terms at both ends of each axis by mean and by skewness (the paper's Tables 3 and 4).
+        """The terms at both ends of each axis by mean and by skewness.
 
         Only those count whose users lie elsewhere on the axis than chance would put them.
         """

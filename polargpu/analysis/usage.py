@@ -246,7 +246,7 @@ def _stray_dates(days: np.ndarray) -> list[str]:
 
 
 def usage_tables(usage: Usage) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The paper's Tables 1 and 2, and the correlation of each two parties' tag frequencies."""
+    """How much tags are used, the commonest ones, and the correlation of each two parties' tag frequencies."""
     totals = {"users": usage.binary.sum(axis=0).astype(np.int64), "uses": usage.counts.sum(axis=0)}
     summary = pd.DataFrame(totals).agg(["count", "mean", "std", "median", "min", "max"]).T
     summary = summary.rename(columns={"count": "tags", "std": "sd"}).rename_axis("measure").reset_index()

@@ -1,7 +1,6 @@
 """`polargpu check`: what a run would find in its inputs, before the slow work."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from polargpu.sections.space.fit import require_room
 from polargpu.sections.space.settings import SpaceSettings
 from polargpu.sections.uncertainty.section import UncertaintySettings
 from polargpu.study.job import Job
+from polargpu.study.reading import StudyInput
 
 # Round figures for an estimate, with a model the size of BERT-base. The GPU's is an assumption.
 _WORDS_PER_CORE_SECOND = 450
@@ -33,11 +33,11 @@ _BYTES_PER_SECOND = 50e6
 _START_SECONDS = 6
 
 
-def check(study: str | Path, *, device: str = "auto", sentiment: str | None = None) -> str:
+def check(study: StudyInput, *, device: str = "auto", sentiment: str | None = None) -> str:
     """Reads the inputs as a run would, raising the same errors, and describes them. It writes nothing.
 
     Args:
-        study: The study file.
+        study: The study file, or a dict with its tables, whose paths then start from the working folder.
         device: "auto", "cpu" or "cuda".
         sentiment: Which bios a run would score, in place of the study's scope.
 

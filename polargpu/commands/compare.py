@@ -46,7 +46,7 @@ def compare(
     frames = compare_runs(runs, parties or {}, choose(device), journal)
     tables = {table: frames[table.name] for table in SECTION.tables if table.name in frames}
     record = journal.record()
-    record["settings"] = {"parties": runs[0].record["settings"]["parties"]}
+    record["settings"] = {"parties": runs[0].record["settings"]["parties"], "title": _title(runs)}
     record["waves"] = [
         {
             "created": run.record["created"],
@@ -63,3 +63,8 @@ def compare(
                 gallery.begin(results, {})
                 write_report(results, gallery, folder.draft)
         return folder.publish(tables, record)
+
+
+def _title(runs: list[Results]) -> str:
+    before, after = (run.record["settings"].get("title") for run in runs)
+    return f"From {before} to {after}" if before and after and before != after else "Change between two waves"

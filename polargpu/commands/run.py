@@ -25,6 +25,7 @@ from polargpu.study.inputs import InputFiles, sources_of
 from polargpu.study.job import Job
 from polargpu.study.journal import Journal
 from polargpu.study.profiles import require_parties
+from polargpu.study.reading import StudyInput
 from polargpu.study.settings import Study
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pyarrow", "scikit-learn", "torch", "transformers")
@@ -32,7 +33,7 @@ Tables = dict[Table, pd.DataFrame | None]
 
 
 def run(
-    study: str | Path,
+    study: StudyInput,
     *,
     out: str | Path,
     device: str = "auto",
@@ -44,7 +45,7 @@ def run(
     """Runs all that a study's inputs allow, and writes the results.
 
     Args:
-        study: The study file.
+        study: The study file, or a dict with its tables, whose paths then start from the working folder.
         out: The results folder.
         device: "auto", "cpu" or "cuda".
         sentiment: Which bios to score, in place of the study's scope: "auto", "needed", "all" or "none".
@@ -135,6 +136,7 @@ def _record_so_far(job: Job) -> Record:
 def _record(job: Job) -> Record:
     backend = (job.backend.considered or [job.backend])[-1]
     record = _record_so_far(job)
+    record["study"] = job.study.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     record["versions"] |= {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
     record["device"] = {"requested": job.device, "chosen": backend.name, "reason": backend.reason}
     if backend.cuda:

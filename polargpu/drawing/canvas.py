@@ -1,9 +1,12 @@
 """What all figures share: the style, and labels that do not overlap."""
 
+import io
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from anyascii import anyascii
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -30,6 +33,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "pdf.compression": 1,
 }
+UNDRAWABLE: ContextVar[frozenset[str]] = ContextVar("undrawable", default=frozenset())  # characters without a font
 _MOST_COVERED = 3  # dots under one label
 _OFFSETS = [
     (x * far, y * far)
@@ -38,13 +42,23 @@ _OFFSETS = [
 ]
 
 
+class Page(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain figure only once pyplot is in use."""
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
+
+
 def short(text: object, length: int = 26) -> str:
     text = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    if not UNDRAWABLE.get().isdisjoint(text):
+        text = anyascii(text)
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def page(height: float, rows: int = 1, columns: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
-    figure = Figure((WIDTH, height), dpi=DPI, layout="constrained")
+    figure = Page((WIDTH, height), dpi=DPI, layout="constrained")
     FigureCanvasAgg(figure)
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 

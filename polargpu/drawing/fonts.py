@@ -17,7 +17,6 @@ _BUNDLED = "DejaVu Sans"
 _LATIN = "DejaVu Sans Latin"
 _LATIN_CHARACTERS = [*range(0x20, 0x7F), *range(0xA0, 0x180), *map(ord, "–—‘’“”…−")]
 _FAMILY_NAME_IDS = (1, 16)
-_OTHER_SCRIPTS = ("Noto Sans", "Arial Unicode", "Microsoft YaHei", "Nirmala UI", "Leelawadee UI", "WenQuanYi")
 
 
 @cache
@@ -29,11 +28,21 @@ def bundled_fonts() -> list[str]:
     return [_BUNDLED]
 
 
-@cache
-def all_fonts() -> list[str]:
-    """With the machine's own for other scripts. Searching them is slow."""
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    return [_BUNDLED, *sorted(name for name in installed if name.startswith(_OTHER_SCRIPTS))]
+def fonts_for(text: str) -> tuple[list[str], frozenset[str]]:
+    """Fonts of this machine that together have the text's characters, and the characters that none has."""
+    lacking = {character for character in set(text) if not character.isascii()}
+    installed = sorted({font.name for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name})
+    chosen = [_BUNDLED]
+    for family in [_BUNDLED, *sorted(installed, key=lambda name: "Sans" not in name)]:
+        if not lacking:
+            break
+        with suppress(RuntimeError, ValueError, OSError):  # such as a font of coloured bitmaps
+            file = font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
+            font = font_manager.get_font(file)
+            if font.scalable and (found := {character for character in lacking if font.get_char_index(ord(character))}):
+                chosen.append(family)
+                lacking -= found
+    return list(dict.fromkeys(chosen)), frozenset(lacking)
 
 
 def _latin_file() -> Path:

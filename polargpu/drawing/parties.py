@@ -24,7 +24,7 @@ def party_legend(figure: Figure, parties: Styles, present: Iterable[str]) -> Non
     shown: list[tuple[str, Any]] = [(short(name, 16), style) for name, style in parties.items() if name in present]
     if others := present - set(parties):
         shown.append(("no party" if others == {""} else "other", _OTHERS))
-    if shown:
+    if shown and present != {""}:
         handles = [Line2D([], [], linestyle="", markersize=4.5, **style) for _, style in shown]
         figure.legend(handles, [name for name, _ in shown], loc="outside lower center", ncols=min(len(shown), 6))
 

@@ -1,4 +1,4 @@
-"""The most probable parameters of the paper's Eq. 1, over all pairs of users and members.
+"""The most probable parameters of the spatial model of following, over all pairs of users and members.
 
 With gamma fixed at 1/2, activity + popularity - gamma |x - z|^2 equals alpha + beta + x . z, where
 alpha = activity - |x|^2 / 2 and beta = popularity - |z|^2 / 2. A user is the row [alpha, x] and a member

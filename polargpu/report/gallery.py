@@ -8,11 +8,11 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from polargpu.drawing.contents import plain
 from polargpu.errors import first_line
-from polargpu.report.painter import Painter, Painting
+from polargpu.report.painter import Files, Painter, Painting
 from polargpu.results.store import Folder, Results
 from polargpu.runtime.fingerprints import code_fingerprint, key_of
 from polargpu.sections.base import Exhibit, Section
@@ -30,7 +30,7 @@ class Picture:
     heading: str
     name: str
     exhibit: Exhibit
-    preview: bytes
+    files: Files
 
 
 class _NotYetError(Exception):
@@ -62,7 +62,7 @@ class Gallery:
         self._painter = painter
         self._sections = {make: section for section in sections for make in section.exhibits}
         self._awaited: dict[Maker, str] = dict.fromkeys(self._sections, "")  # those not begun, and the table they lack
-        self._begun: dict[Maker, tuple[Exhibit, Future[bytes]]] = {}
+        self._begun: dict[Maker, tuple[Exhibit, Future[Files]]] = {}
         self._faults: dict[Maker, Exception] = {}
         if not folder.cache.has(_CACHED_UNDER):  # so all must be drawn
             painter.hire_all()
@@ -92,17 +92,17 @@ class Gallery:
                 if make in self._faults:
                     raise self._faults[make]
                 if make in self._begun:
-                    exhibit, preview = self._begun[make]
-                    pictures.append(Picture(section.heading, make.__name__, exhibit, preview.result()))
+                    exhibit, files = self._begun[make]
+                    pictures.append(Picture(section.heading, make.__name__, exhibit, files.result()))
         return pictures
 
-    def _paint(self, make: Maker, exhibit: Exhibit) -> Future[bytes]:
-        """A future of the preview, by which time the figure's files are in the draft."""
+    def _paint(self, make: Maker, exhibit: Exhibit) -> Future[Files]:
+        """A future of the figure's files, by which time they are in the draft."""
         name = make.__name__
         cache, stage = self._folder.cache, f"{_CACHED_UNDER}/{name}"
-        key = key_of(_tools(), _content(exhibit.data))
+        key = key_of(_tools(), plain(exhibit.data))
 
-        def keep(painting: Painting) -> bytes:
+        def keep(painting: Painting) -> Files:
             files, portable = painting
             if portable:  # or a font that the user adds would never show
                 with suppress(OSError):
@@ -110,14 +110,14 @@ class Gallery:
             return self._write(name, files)
 
         if files := cache.get(stage, key):
-            preview: Future[bytes] = Future()
-            preview.set_result(self._write(name, files))
-            return preview
-        return self._painter.submit(f"{package_of(make)}.figures:{name}", exhibit.data, then=keep)
+            done: Future[Files] = Future()
+            done.set_result(self._write(name, files))
+            return done
+        return self._painter.submit(drawer_of(make), exhibit.data, then=keep)
 
-    def _write(self, name: str, files: dict[str, bytes]) -> bytes:
-        """Puts both files for print in the draft, or neither, and returns the preview."""
-        paths = {suffix: self._folder.draft / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf")}
+    def _write(self, name: str, files: Files) -> Files:
+        """Puts all of a figure's files in the draft, or none. The preview is only for the page."""
+        paths = {suffix: self._folder.draft / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf", "csv")}
         try:
             for suffix, path in paths.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -126,7 +126,7 @@ class Gallery:
             for path in paths.values():
                 path.unlink(missing_ok=True)
             raise
-        return files["webp"]
+        return files
 
 
 @cache
@@ -134,19 +134,9 @@ def _tools() -> list[str]:
     return [code_fingerprint(), *map(metadata.version, ("matplotlib", "pillow", "fonttools"))]
 
 
-def _content(value: Any) -> Any:
-    """An exhibit's data as plain lists. Pickles of equal data differ, and the text of a frame leaves rows out."""
-    if isinstance(value, pd.DataFrame):
-        return [value.index.tolist(), [[name, column.tolist()] for name, column in value.items()]]
-    if isinstance(value, pd.Series):
-        return [value.index.tolist(), value.tolist()]
-    if isinstance(value, pd.Index | np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, dict):
-        return [[key, _content(item)] for key, item in value.items()]
-    if isinstance(value, list | tuple):
-        return list(map(_content, value))
-    return value
+def drawer_of(make: Maker) -> str:
+    """The name of the function that draws an exhibit. Importing that would load matplotlib."""
+    return f"{package_of(make)}.figures:{make.__name__}"
 
 
 def package_of(function: Callable[..., Any]) -> str:

@@ -22,7 +22,8 @@ from polargpu.errors import first_line
 from polargpu.runtime.threads import cores
 
 T = TypeVar("T")
-Painting = tuple[dict[str, bytes], bool]  # what drawing.render.render returns
+Files = dict[str, bytes]  # by suffix
+Painting = tuple[Files, bool]  # what drawing.render.render returns
 _MOST_WORKERS = 8
 _FIGURES_IN_A_START = 6  # about as many are drawn in the time that a worker takes to start
 

@@ -1,11 +1,13 @@
 """A run in plain words, gathered from its sections. Each sentence that claims something rests on a test."""
 
 import re
+from collections.abc import Iterator
 
 from polargpu.results.store import Results
 from polargpu.sections.base import listed
 from polargpu.sections.registry import SECTIONS
 
+_HEADLINES = 3
 _OF_TARGETS = ("Space", "Cautions")  # headings whose sentences quote none of the users' words
 
 
@@ -18,15 +20,47 @@ def in_own_words(results: Results, text: str) -> str:
     return re.sub(r"(?<![\w[])([Mm])ember(?=s?\b)", lambda word: noun.title() if word[1] == "M" else noun, text)
 
 
-def findings(results: Results) -> dict[str, list[str]]:
-    """Sentences under headings."""
-    found: dict[str, list[str]] = {}
+def about_the_data(results: Results) -> list[str]:
+    sizes = [text for section in SECTIONS if section.is_in(results) for text in section.data(results)]
+    description = results.record["settings"].get("description")
+    return [*([description] if description else []), *(in_own_words(results, text) for text in sizes)]
+
+
+def headlines(results: Results) -> list[str]:
+    """The main finding, for someone who knows none of the methods."""
+    speaking = [section for section in SECTIONS if section.speaks_of(results)]
+    speaking.sort(key=lambda section: -section.prominence)
+    return [text for section in speaking for text in section.headlines(results)][:_HEADLINES]
+
+
+def untested(results: Results) -> list[str]:
+    """What was skipped. Parts that share a reason share a line, without the details after its colon."""
+    by_reason: dict[str, dict[str, str]] = {}
+    for part, reason in results.record["skipped"].items():
+        by_reason.setdefault(reason.partition(": ")[0], {})[part] = reason
+    lines = []
+    for shared, parts in by_reason.items():
+        reasons = set(parts.values())
+        names = listed(parts)
+        if len(parts) > 1 and all(part.startswith("issue ") for part in parts):
+            names = "issues " + listed(part.removeprefix("issue ") for part in parts)
+        lines.append(f"{names[0].upper()}{names[1:]}: {reasons.pop() if len(reasons) == 1 else shared}.")
+    return lines
+
+
+def findings_by_part(results: Results) -> Iterator[tuple[str, str, str]]:
+    """Each sentence, after its section's heading and its own."""
     for section in SECTIONS:
         for finding in section.findings(results) if section.speaks_of(results) else ():
             heading, sentence = (section.heading, finding) if isinstance(finding, str) else finding
-            found.setdefault(heading, []).append(
-                in_own_words(results, sentence) if heading in _OF_TARGETS else sentence
-            )
+            yield section.heading, heading, in_own_words(results, sentence) if heading in _OF_TARGETS else sentence
+
+
+def findings(results: Results) -> dict[str, list[str]]:
+    """Sentences under headings."""
+    found: dict[str, list[str]] = {}
+    for _, heading, sentence in findings_by_part(results):
+        found.setdefault(heading, []).append(sentence)
     found["Notes"] = list(results.record["notes"])
     if results.record.get("format_version") == 1:
         found["Notes"].append("These results were stored untested against chance. Run again for their findings.")

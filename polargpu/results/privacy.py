@@ -28,3 +28,9 @@ def described_members(results: Results) -> pd.DataFrame:
     members = members.assign(is_public=public, affiliation=members.get("affiliation", ""))
     names = members["name"].where(members["name"] != "", members["id"]) if "name" in members else members["id"]
     return members.assign(name=names.where(members["is_public"], UNNAMED))
+
+
+def public_people(results: Results) -> pd.DataFrame:
+    """The id, name and party of each member who may be shown, under their row's label."""
+    members = described_members(results).query("is_public")
+    return members[["id", "name", "affiliation"]].rename(columns={"affiliation": "party"})

@@ -19,6 +19,7 @@ class Record(TypedDict, total=False):
     device: dict[str, str]
     cluster: dict[str, Any]
     settings: dict[str, Any]
+    study: dict[str, Any]  # only what was set, which repeats the run
     inputs: dict[str, list[dict[str, Any]]]
     waves: list[dict[str, Any]]  # of a comparison
     stages: list[dict[str, Any]]

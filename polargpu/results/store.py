@@ -1,5 +1,6 @@
 """The results folder. A run's files replace the earlier run's whole, or not at all."""
 
+import html
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from typing import Any
 import filelock
 import pandas as pd
 
+import polargpu
 from polargpu.errors import InputError, first_line
 from polargpu.results.cache import Cache
 from polargpu.results.record import Record
@@ -43,6 +45,12 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, tables={list(self.tables)})"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the findings and the tables' names, and no one's row."""
+        sizes = ", ".join(f"{name} ({len(table):,} rows)" for name, table in self.tables.items())
+        text = html.escape(f"{polargpu.summary(self)}\n\nTables: {sizes}")
+        return f'<pre style="white-space: pre-wrap">{text}</pre>'
 
 
 def _results(folder: Path, record: Record, tables: Mapping[str, pd.DataFrame]) -> Results:

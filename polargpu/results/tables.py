@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -44,6 +45,7 @@ class Table:
     columns: Mapping[str, str]
     private: Private | None = None
     suffix: str = ".csv"
+    has_small_groups: bool = False  # a row may rest on a few `users`, and is then left out of what is shared
 
     @property
     def file(self) -> str:
@@ -65,15 +67,27 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         text = list(table.select_dtypes(exclude="float"))
         table.to_parquet(path, index=False, use_dictionary=False, compression=dict.fromkeys(text, "snappy"))
         return
+    with path.open("wb") as file:
+        write_csv(table, file)
+
+
+def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
+    """Text stays text in a spreadsheet."""
     columns = {str(name): _csv_column(column) for name, column in table.items()}
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(columns)
     for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so it comes second
-        with suppress(pa.ArrowInvalid), path.open("wb") as file:
+        with suppress(pa.ArrowInvalid):
+            file.seek(0)
+            file.truncate()
             file.write(header.getvalue().encode())
             options = arrow_csv.WriteOptions(include_header=False, quoting_style=quoting)
             return arrow_csv.write_csv(pa.table(columns), file, options)
-    raise TypeError(f"{path.name} has a column that CSV cannot hold")
+    raise TypeError("a column has a type that CSV cannot hold")
+
+
+def as_cell_text(text: str) -> str:
+    return _FORMULA.sub("'", text)
 
 
 def _csv_column(column: pd.Series) -> pa.Array:
@@ -82,7 +96,7 @@ def _csv_column(column: pd.Series) -> pa.Array:
     if column.dtype != "str":
         return pa.array(column)
     codes, texts = pd.factorize(column.fillna(""))
-    return pa.array([_FORMULA.sub("'", text) for text in texts], pa.string()).take(codes)
+    return pa.array(list(map(as_cell_text, texts)), pa.string()).take(codes)
 
 
 def read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:

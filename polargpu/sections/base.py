@@ -1,17 +1,20 @@
 """What a section is made of."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from polargpu.io.layout import SCALE
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.scene import Scene
 from polargpu.study.job import Job
 from polargpu.study.settings import Settings
 
+MOST_FINDABLE = 50_000  # people on the page, for each measure
 Written = Iterator[tuple[Table, pd.DataFrame | None]]  # None for a file that the section put in the draft itself
 Finding = str | tuple[str, str]  # a sentence, alone or after another heading than the section's
 
@@ -30,23 +33,22 @@ class Exhibit:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table on the page. Its caption is `note`, and what `source` says of the columns that are shown."""
+    """A table on the page. With a `source`, the page puts its columns into words; without, they are words already."""
 
     title: str
     frame: pd.DataFrame
     source: Table | None = None
     note: str = ""
     under: str = ""  # another heading than the section's
+    most_rows: int = 120
 
-    @property
-    def caption(self) -> str:
-        if self.source is None:
-            return self.note
-        shown: dict[str, list[str]] = {}
-        for column in self.frame.columns:
-            shown.setdefault(self.source.columns.get(self.source.entry(column), ""), []).append(column)
-        meanings = [f"{listed(columns)}: {meaning}." for meaning, columns in shown.items() if meaning]
-        return " ".join([self.note, *meanings]).strip()
+
+@dataclass(frozen=True)
+class Ranking:
+    """One measure of public people, whom readers can look up by name."""
+
+    measure: str
+    people: pd.DataFrame  # id, name, party and value; low and high if there is an interval; `absent` says why no value
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,11 @@ class Section:
 
     # From results that hold any of its tables:
     silent: Callable[[Results], object] = _nothing  # true where nothing but its methods may be said
+    data: Callable[[Results], Iterable[str]] = _nothing  # what was analysed
+    headlines: Callable[[Results], Iterable[str]] = _nothing  # for a lay reader; each rests on a finding's test
+    prominence: int = 0  # the headlines of a higher one come first
     findings: Callable[[Results], Iterable[Finding]] = _nothing
+    rankings: Callable[[Results], Iterable[Ranking]] = _nothing
     exhibits: tuple[Callable[[Scene], Exhibit | None], ...] = ()  # each gives None where it has nothing clear to show
     widget: Callable[[Results], Widget | None] | None = None
     listings: Callable[[Results], Iterable[Listing]] = _nothing
@@ -97,6 +103,18 @@ class Section:
 
 def listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
+
+
+def in_prose(items: Iterable[object]) -> str:
+    *first, last = map(str, items)
+    return f"{listed(first)} and {last}" if first else last
+
+
+def spoken(direction: str) -> str:
+    """An axis or a scale as a lay reader would say it."""
+    if re.fullmatch(r"dim\d+", direction):
+        return "the main axis" if direction == "dim1" else f"axis {direction.removeprefix('dim')}"
+    return f"the scale {direction.removeprefix(SCALE)}" if direction.startswith(SCALE) else direction
 
 
 def without_axes(table: pd.DataFrame, axes: list[str]) -> pd.DataFrame:

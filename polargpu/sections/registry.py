@@ -1,6 +1,5 @@
 """Every section, in the order in which a run works and a report reads."""
 
-from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import Field, create_model
@@ -30,7 +29,7 @@ from polargpu.sections.survey import section as survey
 from polargpu.sections.terms import section as terms
 from polargpu.sections.uncertainty import section as uncertainty
 from polargpu.sections.validation import section as validation
-from polargpu.study.reading import read_study
+from polargpu.study.reading import StudyInput, read_study
 from polargpu.study.settings import Study
 from polargpu.text.dictionary import LANGUAGES, PAPER
 
@@ -66,9 +65,9 @@ _SETTINGS: dict[str, Any] = {
 StudyFile = create_model("StudyFile", __base__=Study, **_SETTINGS)
 
 
-def load_study(path: str | Path, *, scope: str | None = None) -> Study:
+def load_study(given: StudyInput, *, scope: str | None = None) -> Study:
     """`scope` overrides the file's sentiment scope."""
-    study = _with_room_for_scales(read_study(StudyFile, Path(path)))
+    study = _with_room_for_scales(read_study(StudyFile, given))
     if scope is not None:
         require_choice("sentiment", scope, get_args(sentiment.Scope))
         study = study.model_copy(update={"sentiment": dict(study)["sentiment"].model_copy(update={"scope": scope})})

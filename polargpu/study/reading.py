@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -13,9 +14,17 @@ from polargpu.errors import InputError, first_line
 from polargpu.study.settings import Study
 
 S = TypeVar("S", bound=Strict)
+StudyInput = str | Path | Mapping[str, Any]
+_NO_FILE = "The study"
 
 
-def read_study(kind: type[Study], path: Path) -> Study:
+def read_study(kind: type[Study], given: StudyInput) -> Study:
+    """A mapping is read as if it were a file in the working folder."""
+    if isinstance(given, Mapping):
+        study = validated(kind, _as_toml_would(given), _NO_FILE)
+        study._file = Path(_NO_FILE)
+        return study
+    path = Path(given)
     try:
         study = validated(kind, tomllib.loads(path.read_text("utf-8-sig")), path)
     except OSError as error:
@@ -23,7 +32,16 @@ def read_study(kind: type[Study], path: Path) -> Study:
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {first_line(error)}. Mend that place.") from None
     study._file = path
-    return study
+    name = path.resolve().parent.name if path.stem == "study" else path.stem
+    return study if study.title else study.model_copy(update={"title": name})
+
+
+def _as_toml_would(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_toml_would(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return list(map(_as_toml_would, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def validated(kind: type[S], values: dict[str, Any], where: object) -> S:

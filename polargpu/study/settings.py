@@ -17,6 +17,7 @@ class Settings(Strict):
 
     key: ClassVar[str]  # its name there
     paper: ClassVar[dict[str, Any]] = {}  # what method = "paper" makes of the keys that are "auto" or unset
+    private_keys: ClassVar[tuple[str, ...]] = ()  # may name private people, and so are left out of what is shared
 
     @classmethod
     def default(cls) -> Self | None:
@@ -140,6 +141,8 @@ class Parties(Strict):
 class Study(Strict):
     """A whole study file has these keys, and a table for each of the sections' `Settings`."""
 
+    title: str = ""
+    description: str = ""  # of the data, for the report
     seed: Count = 0
     method: Literal["standard", "paper"] = "standard"
     language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] = "en"  # of the bios

@@ -26,7 +26,7 @@ _REGIONS = 20
 
 @dataclass(frozen=True)
 class Planted:
-    """A generated study and the truth behind it. Positions and directions are in Eq. 1's coordinates."""
+    """A generated study and the truth behind it. Positions and directions are in the spatial model's units."""
 
     study: Path
     users: pd.DataFrame
@@ -142,6 +142,7 @@ def _write(path: Path, tables: Iterable[pa.Table]) -> None:
 
 def _study_text(users: int, suffix: str, sentiment: bool, posts: bool) -> str:
     lines = [
+        'title = "A generated study"\ndescription = "These data are generated. No person or result in them is real."',
         f'[follows]\npath = "follows.{suffix}"',
         '[members]\npath = "members.csv"\nbenchmark = "planted_dim1"',
         f'[users]\npath = "users.{suffix}"' + ('\nsentiment = "stars"' if sentiment else ""),

@@ -1,4 +1,4 @@
-"""Follows drawn from the paper's Eq. 1."""
+"""Follows drawn from the spatial model: the nearer a member, the likelier a follow."""
 
 import math
 

@@ -9,7 +9,7 @@ from polargpu.numerics.significance import LEVEL
 from polargpu.results.privacy import WITH_MEMBERS
 from polargpu.results.store import Results
 from polargpu.results.tables import Table, unless_all_public
-from polargpu.sections.base import Exhibit, Finding, Listing, Section, listed, without_axes
+from polargpu.sections.base import Exhibit, Finding, Listing, Ranking, Section, in_prose, listed, spoken, without_axes
 from polargpu.sections.change.facts import AlignmentFacts
 from polargpu.sections.scene import Scene
 
@@ -51,6 +51,32 @@ PARTY_FATES = Table(
 )
 ANGLE_CHANGES = Table("angle_changes", "pair of directions", {"direction, other": "", **_TEST})
 _PARTS = {"total": "in all", "movement": "among those who stayed", "turnover": "from turnover"}
+
+
+def data(results: Results) -> Iterator[str]:
+    before, after = (f"{wave['users']:,} users and {wave['members']:,} members" for wave in results.record["waves"])
+    yield f"Two waves of who follows whom: first {before}, then {after}."
+
+
+def headlines(results: Results) -> Iterator[str]:
+    if not AlignmentFacts.of(results).axes:
+        yield "The two waves could not be tested for change."
+        return
+    moved = results.moves["moved"].sum()
+    yield f"{moved:,} of the {len(results.moves):,} members in both waves clearly moved."
+    if POLARIZATION_CHANGES.name in results.tables:
+        changed = results.polarization_changes.query("changed and part == 'total'").head(3)
+        ways = [f"{'rose' if row.change > 0 else 'fell'} along {spoken(row.direction)}" for row in changed.itertuples()]
+        yield (
+            f"The users' polarization {in_prose(ways)}." if ways else "The users' polarization did not clearly change."
+        )
+
+
+def rankings(results: Results) -> Iterator[Ranking]:
+    if AlignmentFacts.of(results).axes:
+        names = {"affiliation": "party", "change_dim1": "value", "low_dim1": "low", "high_dim1": "high"}
+        people = results.moves.query("is_public")[["id", "name", *names]].rename(columns=names)
+        yield Ranking("Change on the main axis", people.assign(absent="too few followers"))
 
 
 def findings(results: Results) -> Iterator[Finding]:
@@ -142,12 +168,14 @@ def methods(results: Results) -> Iterator[str]:
     facts = AlignmentFacts.of(results)
     if facts.axes:
         yield (
-            f"We fitted one correspondence analysis to the users of both waves and their {facts.shared_members:,} "
-            "shared members, after evening out clear differences in the users' activity and the members' popularity, "
+            "We fitted one correspondence analysis (Greenacre, 2017) to the users of both waves and their "
+            f"{facts.shared_members:,} shared members, "
+            "after evening out clear differences in the users' activity and the members' popularity, "
             "and once more without any members who moved far. In each wave a member lies at the mean of their "
             "followers, each placed by their other follows. The 95% intervals treat the waves as independent samples "
             "of users. A member counts as having moved at a false discovery rate of 1%, and other changes at 1% by "
-            "Holm's rule. Movement is the change among those present in both waves, and turnover the rest."
+            "Holm's rule (Benjamini and Hochberg, 1995; Holm, 1979). Polarization is the DER index (Duclos et al., "
+            "2004). Movement is the change among those present in both waves, and turnover the rest."
         )
 
 
@@ -155,7 +183,10 @@ SECTION: Section = Section(
     heading="Change",
     needs=("two runs",),  # which no study has: `polargpu compare` writes its tables
     tables=(MOVES, PARTY_FATES, PARTY_CHANGES, POLARIZATION_CHANGES, ANGLE_CHANGES),
+    data=data,
+    headlines=headlines,
     findings=findings,
+    rankings=rankings,
     exhibits=(moves,),
     listings=listings,
     methods=methods,

@@ -23,6 +23,7 @@ _MOST_UNASKED_EDGES = 2_000_000
 
 class DebateSettings(Settings):
     key = "debates"
+    private_keys = ("negative", "positive")
 
     negative: list[str] = Field(default_factory=list)  # anchor accounts
     positive: list[str] = Field(default_factory=list)

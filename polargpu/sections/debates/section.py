@@ -10,7 +10,7 @@ from polargpu.numerics.division import MEASURES, REGULARIZATION
 from polargpu.results.store import Results
 from polargpu.results.tables import ALWAYS, Table
 from polargpu.sections.accounts.section import USERS
-from polargpu.sections.base import Exhibit, Listing, Section, Written, listed
+from polargpu.sections.base import MOST_FINDABLE, Exhibit, Listing, Ranking, Section, Written, listed
 from polargpu.sections.debates.measuring import DebateSettings, among, is_wanted, measured, require_settings
 from polargpu.sections.scene import Scene
 from polargpu.study.job import Job
@@ -98,6 +98,29 @@ def _scored(table: pd.DataFrame) -> str:
     return listed(f"{row.debate} {row.score:.2f} ({row.low:.2f} to {row.high:.2f})" for row in table.itertuples())
 
 
+def data(results: Results) -> Iterator[str]:
+    table = results.divisions
+    if len(table) > 1:
+        yield f"{table['edges'].sum():,} ties between accounts, such as reposts, in {len(table):,} debates."
+    elif "attrition" not in results.tables:
+        yield f"{table['edges'].sum():,} ties, such as reposts, among {table['users'].sum():,} accounts in one debate."
+
+
+def headlines(results: Results) -> Iterator[str]:
+    table = results.divisions
+    chance = "than in networks shuffled at random"
+    if (divided := table[table["divided"]]).empty:
+        yield f"{'No debate is' if len(table) > 1 else 'The debate is not'} clearly more divided {chance}."
+        return
+    top = divided.loc[divided["score"].idxmax()]
+    if len(table) > 1:
+        yield f"In {len(divided):,} of {len(table):,} debates, accounts keep to two sides more {chance}."
+    else:
+        yield f"The debate has two sides, of {top.n_negative:,} and {top.n_positive:,}, which keep apart more {chance}."
+    subject = f"The highest score is that of {top.debate}:" if len(table) > 1 else "Its division scores"
+    yield f"{subject} {top.score:.2f} ({top.low:.2f} to {top.high:.2f}), where chance gives about 0 and the most is 1."
+
+
 def findings(results: Results) -> Iterator[str]:
     table = results.divisions
     divided = table[table["divided"]].sort_values("score", ascending=False)
@@ -174,12 +197,20 @@ def listings(results: Results) -> Iterator[Listing]:
     yield Listing("Debates", table[columns], DIVISIONS)
     measures = [column for name in MEASURES for column in (name, f"{name}_excess")]
     yield Listing("Other measures", table[["debate", *measures]], DIVISIONS)
-    public = results.sides[
-        (results.sides["name"] != "") & results.sides["debate"].isin(table.query("divided")["debate"])
-    ]
-    yield Listing(
-        "Public accounts", public.nlargest(500, "ties")[["debate", "name", "role", "ties", "position"]], SIDES
-    )
+    public = _public_sides(results).sort_values("ties", ascending=False, kind="stable")
+    yield Listing("Public accounts", public[["debate", "name", "role", "ties", "position"]], SIDES)
+
+
+def _public_sides(results: Results) -> pd.DataFrame:
+    sides = results.sides
+    return sides[(sides["name"] != "") & sides["debate"].isin(results.divisions.query("divided")["debate"])]
+
+
+def rankings(results: Results) -> Iterator[Ranking]:
+    for (debate, role), sides in _public_sides(results).head(MOST_FINDABLE).groupby(["debate", "role"]):
+        measure = f"Position in the debate {debate}" if len(results.divisions) > 1 else "Position in the debate"
+        people = sides[["id", "name"]].assign(party="", value=sides["position"], absent="no tie leads to either side")
+        yield Ranking(measure if role == "account" else f"{measure}, as a {role}", people)
 
 
 def methods(results: Results) -> Iterator[str]:
@@ -189,8 +220,15 @@ def methods(results: Results) -> Iterator[str]:
         f"We took each debate as {graph}, and split it by the leading eigenvector of its modularity matrix, scaled by "
         f"the degrees plus {REGULARIZATION} times their mean. Its eigenvalue was tested against at least "
         f"{shuffles.min()} random graphs with the same degrees. The score is that eigenvalue's lead over the mean of "
-        "theirs and of the debate's second, as a share of the most possible."
+        "theirs and of the debate's second, as a share of the most possible. Beside it stand modularity "
+        "(Newman, 2006), random-walk controversy (Garimella et al., 2018), the adaptive E-I index and the dip "
+        "(Hartigan and Hartigan, 1985), each also less its mean in the random graphs (Salloum et al., 2022)."
     )
+    if DEBATE_PAIRS.name in results.tables:
+        yield (
+            "Two debates were compared by a z test of their scores, and by the correlation of the sides taken by the "
+            "accounts in both, at a false discovery rate of 1% (Benjamini and Hochberg, 1995)."
+        )
 
 
 SECTION: Section = Section(
@@ -200,7 +238,10 @@ SECTION: Section = Section(
     prepare=require_settings,
     unwritten=lambda job: [] if is_wanted(job) else [DIVISIONS, SIDES, DEBATE_PAIRS],
     analyse=analyse,
+    data=data,
+    headlines=headlines,
     findings=findings,
+    rankings=rankings,
     exhibits=(division_scores, debate_sides),
     listings=listings,
     methods=methods,

@@ -42,13 +42,14 @@ def _diagnosed(job: Job) -> pd.DataFrame:
 
 def _cautions(results: Results) -> Iterator[str]:
     few_members = min(10, len(results.members) / 10)
+    users = len(results.users)
     for row in without_axes(results.diagnostics, noise_axes(results)).itertuples():
         if row.gap < 0.02:
             yield f"{row.axis} is within {row.gap:.1%} of the next singular value, so the two may mix."
         if row.arch_r2 > 0.5:
             yield f"{row.axis} is largely an arch over dim1 (R2 {row.arch_r2:.2f})."
         if abs(row.activity_r) > 0.3:
-            yield f"{row.axis} goes with how many members a user follows (r = {row.activity_r:.2f})."
+            yield f"{row.axis} goes with how many members a user follows (r = {row.activity_r:.2f}, n = {users:,})."
         if row.effective_members < few_members:
             yield f"{row.axis} rests on about {row.effective_members:.0f} members."
         if getattr(row, "lone_share", 0) > 0.5:
@@ -61,17 +62,21 @@ def _cautions(results: Results) -> Iterator[str]:
             place = "farther from" if row.popularity_r > 0 else "nearer to"
             yield (
                 f"{row.axis} goes with the members' popularity: within {row.popularity_side}, the popular lie "
-                f"{place} the centre (r = {row.popularity_r:.2f})."
+                f"{place} the centre (r = {row.popularity_r:.2f}, n = {row.popularity_members:,.0f})."
             )
     if (tied := results.diagnostics["tied_users"][0]) > 0.25:
         yield f"{tied:.0%} of the users share their position with another, as they follow the same members."
 
 
 def listings(results: Results) -> Iterator[Listing]:
-    shown = without_axes(results.diagnostics, noise_axes(results)).drop(columns="popularity_members")
+    shown = without_axes(results.diagnostics, noise_axes(results))
     if shown["lone_share"].isna().all():
         shown = shown.drop(columns=["lone_party", "lone_share"])
-    yield Listing("Axes", shown, DIAGNOSTICS)
+    yield Listing("Signs that an axis is an artefact", shown, DIAGNOSTICS, f"{len(results.users):,} users.")
+
+
+def methods(results: Results) -> Iterator[str]:
+    yield "Each axis was checked for an arch over the first, and for its ties to activity, popularity and one party."
 
 
 SECTION: Section = Section(
@@ -83,4 +88,5 @@ SECTION: Section = Section(
     silent=is_noise,
     findings=lambda results: [("Cautions", caution) for caution in _cautions(results)],
     listings=listings,
+    methods=methods,
 )

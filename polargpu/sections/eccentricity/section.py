@@ -35,6 +35,7 @@ ECCENTRICITY = Table(
         "p": "against as many users at random, adjusted",
         "stands_out": "+1 if clearly far, -1 if clearly near, else 0",
     },
+    has_small_groups=True,
 )
 
 
@@ -89,8 +90,12 @@ def analyse(job: Job) -> Written:
         job.journal.skipped["eccentricity"] = (
             f"no label has {result.min_label_users:,} users, with some in a bin of {result.min_bin_users:,} users"
         )
-    job.groups |= {("label", name): labels[name] for name in table["label"][table["stands_out"] > 0]}
+    job.groups |= {("label", name): labels[name] for name in _surest(shareable(table).query("stands_out > 0"))}
     yield ECCENTRICITY, table
+
+
+def _surest(far: pd.DataFrame) -> pd.Series:
+    return far.assign(low=far["eccentricity"] - 2 * far["eccentricity_se"]).nlargest(3, "low")["label"]
 
 
 def _labels(job: Job) -> LabelRows:
@@ -136,11 +141,10 @@ def eccentric_labels(scene: Scene) -> Exhibit | None:
 def label_places(scene: Scene) -> Exhibit | None:
     if (far := _clear_labels(scene.results).query("stands_out > 0")).empty:
         return None
-    surest = far.assign(low=far["eccentricity"] - 2 * far["eccentricity_se"]).nlargest(3, "low")["label"]
     positions = scene.positions[:, : EccentricityFacts.of(scene.results).axes]
-    places = _label_places(positions, {label: scene.groups["label", label] for label in surest})
+    places = _label_places(positions, {label: scene.groups["label", label] for label in _surest(far)})
     caption = "How much more often than on average a label is used in each place. Blank cells have few users."
-    return Exhibit("Where they lie", caption, {"labels": places})
+    return Exhibit("Where those labels are used", caption, {"labels": places})
 
 
 def _label_places(positions: np.ndarray, labels: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
@@ -169,7 +173,8 @@ def methods(results: Results) -> Iterator[str]:
     facts = EccentricityFacts.of(results)
     if len(results.eccentricity):
         yield (
-            f"Eccentricity uses 50 bins an axis over [-3, 3], bins of at least {facts.min_bin_users:,} users "
+            "A label's eccentricity is the mean distance from the first axis of the places where users write it. It "
+            f"uses 50 bins an axis over [-3, 3], bins of at least {facts.min_bin_users:,} users "
             f"({facts.covered:.0%} of the sample) and labels of at least {facts.min_label_users:,}."
         )
 

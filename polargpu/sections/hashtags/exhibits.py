@@ -20,7 +20,11 @@ def _named_authors(results: Results) -> pd.DataFrame:
     """Those without a party may be private people."""
     authors = results.authors
     authors = authors[(authors["party"] != "") & authors["score"].notna()]
-    return authors.assign(name=authors["name"].where(authors["name"] != "", authors["id"]))
+    return authors.assign(name=names_of(authors))
+
+
+def names_of(authors: pd.DataFrame) -> pd.Series:
+    return authors["name"].where(authors["name"] != "", authors["id"])
 
 
 def _side_colours(results: Results) -> list[str]:
@@ -93,16 +97,21 @@ def author_scores(scene: Scene) -> Exhibit | None:
     if not facts.parties_differ or (authors := authors.dropna(subset="lean")).empty:
         return None
     caption = f"How far each member's tags lean towards {party}, with that member left out of the fit."
-    return Exhibit("Members' scores", caption, {"authors": authors, "parties": scene.parties})
+    return Exhibit(
+        "Members' scores", caption, {"authors": authors[["name", "party", "lean", "tags"]], "parties": scene.parties}
+    )
 
 
 def against_benchmark(scene: Scene) -> Exhibit | None:
     benchmark = MembersTable.of(scene.results).benchmark
     if not agrees_with_benchmark(scene.results, "score", "lean"):
         return None
-    caption = "Above, the paper's sum. Below, the lean of each member's tags with that member left out."
+    caption = (
+        "Above, the sum of each member's tag scores. Below, the lean of each member's tags with that member left out."
+    )
+    authors = _named_authors(scene.results).dropna(subset="benchmark")
     data = {
-        "authors": _named_authors(scene.results).dropna(subset="benchmark"),
+        "authors": authors[["name", "party", "chamber", "score", "lean", "benchmark"]],
         "scores": {"score": "Sum of tag scores", "lean": "Held-out lean"},
         "benchmark": benchmark,
         "parties": scene.parties,
@@ -116,7 +125,11 @@ def _chosen_window(results: Results) -> str | None:
 
 
 def _tag_series(results: Results, tags: pd.Series) -> pd.DataFrame:
-    """The tags' scores by the end of each window; missing where a tag is unused or not listed."""
+    """By the end of each window, the scores of those tags that every window lists. So a gap means no use."""
+    scores = results.hashtags.set_index("tag")["score"]
+    top = HashtagSettings.of(results).top
+    followed = [side[(side > 0) & (side.rank(method="max", ascending=False) <= top)] for side in (scores, -scores)]
+    tags = tags[tags.isin(pd.concat(followed).index)]
     rows = results.hashtags_over_time[results.hashtags_over_time["window"] == _chosen_window(results)]
     series = rows[rows["tag"].isin(tags)].pivot(index="end", columns="tag", values="score")
     return series.reindex(index=sorted(rows["end"].unique()), columns=tags[tags.isin(series.columns)])
@@ -125,16 +138,17 @@ def _tag_series(results: Results, tags: pd.Series) -> pd.DataFrame:
 def tag_search(results: Results) -> Widget:
     tags = results.hashtags.sort_values("score", key=abs, ascending=False, kind="stable").head(_SEARCHABLE_TAGS)
     window = _chosen_window(results)
-    series = pd.DataFrame()
-    if window:
-        series = _tag_series(results, tags["tag"].head(_TAGS_OVER_TIME)).round(1)
-        series = series[:: 1 + len(series) // _TIME_POINTS]
+    series = _tag_series(results, tags["tag"]).iloc[:, :_TAGS_OVER_TIME] if window else pd.DataFrame()
+    series = series[:: 1 + len(series) // _TIME_POINTS]
+    shown = tags.assign(score=tags["score"].map("{:.1f}".format))
     data = {
         "total": len(results.hashtags),
-        "rows": tags[["tag", "score", "users", "uses", "partisan"]].round(2).to_numpy().tolist(),
+        "rows": shown[["tag", "score", "users", "uses", "partisan"]].to_numpy().tolist(),
         "window": window,
         "colours": _side_colours(results),
         "ends": list(series.index),
-        "series": [[tag, [None if pd.isna(score) else score for score in scores]] for tag, scores in series.items()],
+        "series": [
+            [tag, [None if pd.isna(score) else round(score, 1) for score in scores]] for tag, scores in series.items()
+        ],
     }
     return Widget("tags", data)

@@ -106,7 +106,8 @@ def against_benchmark(authors: pd.DataFrame, scores: dict[str, str], benchmark: 
         scatter_by_party(axes, members[column], members["benchmark"], members["party"], parties)
         r = members[[column, "benchmark"]].corr().iloc[0, 1]
         title = short(chamber) or "All members"
-        axes.set(title=f"{title}: r = {r:.2f}" if np.isfinite(r) else title, xlabel=scores[column])
+        n = members[column].count()
+        axes.set(title=f"{title}: r = {r:.2f}, n = {n:,}" if np.isfinite(r) else title, xlabel=scores[column])
         axes.set_ylabel(short(benchmark) if chamber == chambers[0] else "")
         axes.locator_params(nbins=5)
     party_legend(figure, parties, authors["party"])

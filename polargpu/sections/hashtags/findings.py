@@ -13,6 +13,25 @@ from polargpu.sections.hashtags.evidence import PostFacts
 from polargpu.sections.hashtags.scores import HashtagSettings
 
 
+def data(results: Results) -> Iterator[str]:
+    yield f"{PostFacts.of(results).used:,} posts by {len(results.authors):,} authors."
+
+
+def headlines(results: Results) -> Iterator[str]:
+    facts = PostFacts.of(results)
+    mark = HashtagSettings.of(results).mark
+    noun = "hashtags" if mark else "words"
+    if not facts.parties_differ:
+        yield f"The parties do not clearly differ in the {noun} that they use."
+        return
+    sentence = f"The parties use clearly different {noun}"
+    tags = results.hashtags.query("partisan").set_index("tag")["score"]
+    if facts.signed and (tags < 0).any() and (tags > 0).any():
+        negative, positive = facts.parties
+        sentence += f", led by {mark}{tags.idxmin()} for {negative} and {mark}{tags.idxmax()} for {positive}"
+    yield sentence + "."
+
+
 def findings(results: Results) -> Iterator[str]:
     authors = results.authors
     facts = PostFacts.of(results)
@@ -85,15 +104,21 @@ def methods(results: Results) -> Iterator[str]:
     }
     which = "".join(phrase for phrase, applies in limits.items() if applies)
     yield (
-        f"Following Hemphill, Culotta and Heston (2016), we scored {len(results.hashtags):,} {settings.features} in "
+        f"Following Hemphill et al. (2016), we scored {len(results.hashtags):,} {settings.features} in "
         f"{facts.used:,} posts{which} by the chi-squared of their use, counted once a member, against party "
         f"({_fitted(facts)} members). A member's score is the sum over the distinct {settings.features} they used. "
         "Tags are named as partisan only if the parties differ in a permutation test (p <= 0.01), and then by "
-        "Fisher's exact test at a false discovery rate of 5%. Gaps between parties use each member's lean, fitted "
-        "without that member."
+        "Fisher's exact test at a false discovery rate of 5% (Benjamini and Hochberg, 1995). Gaps between parties "
+        "use each member's lean, fitted without that member."
     )
     if settings.bootstrap:
         yield f"Intervals come from {settings.bootstrap:,} resamples of the members within party."
+    if "hashtags_over_time" in results.tables:
+        yield "For change over time, all scores were fitted afresh in each window."
+    if "classifiers" in results.tables:
+        yield "The accuracy of predicting party is from ten stratified folds, with features chosen inside each."
+    if "wordfish" in results.authors:
+        yield "For comparison we scaled the same counts, without party, by Wordfish (Slapin and Proksch, 2008)."
 
 
 def departures(results: Results) -> Iterator[str]:

@@ -11,10 +11,10 @@ from polargpu.analysis.timeline import scores_over_time
 from polargpu.analysis.usage import Usage, usage_tables
 from polargpu.core.parties import party_key
 from polargpu.results.store import Results
-from polargpu.sections.base import Listing, Section, Written
+from polargpu.sections.base import Listing, Ranking, Section, Written
 from polargpu.sections.hashtags import exhibits, tables
 from polargpu.sections.hashtags.evidence import PostFacts
-from polargpu.sections.hashtags.findings import departures, findings, methods
+from polargpu.sections.hashtags.findings import data, departures, findings, headlines, methods
 from polargpu.sections.hashtags.scores import HashtagSettings, author_table, require_members, scores, usage
 from polargpu.study.job import Job
 
@@ -72,9 +72,25 @@ def _positive_party(usage: Usage, wanted: str) -> str:
 def listings(results: Results) -> Iterator[Listing]:
     yield Listing("Use of tags", results.tag_usage, tables.TAG_USAGE)
     if "talk_and_vote" in results.tables and exhibits.agrees_with_benchmark(results, "score"):
-        named = results.talk_and_vote[results.talk_and_vote["party"] != ""].head(15)
+        named = results.talk_and_vote[results.talk_and_vote["party"] != ""]
         note = "Members whose score and benchmark fall on different sides."
-        yield Listing("Talk and vote", named, tables.TALK_AND_VOTE, note)
+        yield Listing(
+            "Talk and vote", named.drop(columns="id").assign(name=exhibits.names_of(named)), tables.TALK_AND_VOTE, note
+        )
+
+
+def rankings(results: Results) -> Iterator[Ranking]:
+    facts = PostFacts.of(results)
+    authors = results.authors.query("is_public")
+    people = authors[["id", "party"]].assign(name=exhibits.names_of(authors), absent=authors["reason"])
+    if not facts.parties_differ:
+        yield Ranking("Score of their posts", people.assign(value=np.nan, absent="the parties do not clearly differ"))
+        return
+    if facts.signed:
+        scores = authors.filter(["score", "low", "high"]).rename(columns={"score": "value"})
+        yield Ranking(f"Sum of tag scores, towards {facts.positive}", people.join(scores))
+    lean = authors["lean" if facts.signed else f"lean_{facts.positive}"]
+    yield Ranking(f"Lean of their tags, towards {facts.positive}", people.assign(value=lean))
 
 
 # Apart from the rest, so that a fault in the posts does not wait for a model to read the bios.
@@ -86,7 +102,10 @@ SECTION: Section = Section(
     settings=(HashtagSettings,),
     tables=tables.ALL,
     analyse=analyse,
+    data=data,
+    headlines=headlines,
     findings=findings,
+    rankings=rankings,
     exhibits=(
         *(exhibits.classifiers, exhibits.tag_scores, exhibits.over_time),
         *(exhibits.author_scores, exhibits.against_benchmark),

@@ -50,7 +50,7 @@ def axis_fits(scene: Scene) -> Exhibit | None:
     auc = auc.loc[best["issue"], real_axes(scene.results)[:3]]
     auc["all axes"] = best["auc"].to_numpy()
     caption = "How well each axis alone, and all together, separate an issue's groups. Chance is 0.5."
-    return Exhibit("Single axes", caption, {"auc": auc})
+    return Exhibit("Which axis separates each issue", caption, {"auc": auc})
 
 
 def angles(scene: Scene) -> Exhibit | None:

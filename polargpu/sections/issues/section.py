@@ -56,6 +56,17 @@ def analyse(job: Job) -> Written:
     yield ANGLES, align(pd.concat([fits.normals, scale_normals(job)])).angles.reset_index()
 
 
+def headlines(results: Results) -> Iterator[str]:
+    directions = results.directions
+    if (kept := directions[directions["kept"]]).empty:
+        return
+    best = kept.loc[kept["auc_low"].idxmax()]
+    yield (
+        f"On {len(kept)} of {len(directions)} issues, whom users follow tells apart those who take opposite sides, "
+        f"such as {best['negative']} from {best['positive']}."
+    )
+
+
 def findings(results: Results) -> Iterator[str]:
     directions = results.directions
     if directions.empty:
@@ -79,7 +90,9 @@ def findings(results: Results) -> Iterator[str]:
 
 def listings(results: Results) -> Iterator[Listing]:
     columns = ["issue", "negative", "positive", "n_negative", "n_positive", "f1", "auc", "auc_low", "cone_degrees"]
-    yield Listing("Directions", results.directions[[*columns, "kept", "cluster"]], DIRECTIONS)
+    yield Listing(
+        "How well each issue's sides are told apart", results.directions[[*columns, "kept", "cluster"]], DIRECTIONS
+    )
 
 
 def methods(results: Results) -> Iterator[str]:
@@ -91,7 +104,7 @@ def methods(results: Results) -> Iterator[str]:
         "We took the normal of an L2 logistic regression (C = 1) of the two groups as the "
         f"issue's direction. A direction was kept if {rule[DirectionSettings.of(results).rule]} reached 0.6, as "
         f"{results.directions['kept'].sum()} of {len(results.directions)} did, and directions were clustered by "
-        "UPGMA on their angles."
+        "average linkage (UPGMA) on their angles."
     )
 
 
@@ -118,9 +131,10 @@ def _labelling(results: Results) -> Iterator[str]:
     if StanceFacts.exist(results):
         facts = StanceFacts.of(results)
         yield (
-            f"Where an issue has claims, the entailment model {_model_name(facts.model)} chose between them, and "
-            f"abstained unless one had {CONFIDENCE:.0%} of their odds and a probability of {LEAST_ENTAILMENT}. It "
-            f"judged {facts.judged:,} of {facts.candidates:,} candidates, drawn at random within each side's keywords."
+            f"Where an issue has claims, the entailment model {_model_name(facts.model)} chose between them "
+            f"(Yin et al., 2019), and abstained unless one had {CONFIDENCE:.0%} of their odds and a probability of "
+            f"{LEAST_ENTAILMENT}. It judged {facts.judged:,} of {facts.candidates:,} candidates, drawn at random "
+            "within each side's keywords."
         )
 
 
@@ -146,6 +160,8 @@ SECTION: Section = Section(
     tables=(DIRECTIONS, AXIS_FITS, ANGLES),
     analyse=analyse,
     silent=is_noise,
+    headlines=headlines,
+    prominence=-1,
     findings=findings,
     exhibits=(exhibits.issue_groups, exhibits.axis_fits, exhibits.angles, exhibits.members_on_directions),
     listings=listings,

@@ -52,6 +52,7 @@ KEYWORDS = Table(
         "lean": "the mean rank of those kept, from the other side (0) to the rest of their own (1)",
         "p, misleading": "the test that this is under 0.75",
     },
+    has_small_groups=True,
 )
 
 
@@ -139,13 +140,21 @@ def listings(results: Results) -> Iterator[Listing]:
         for (issue, name, claim), rows in table[table["phrase"] == ""].groupby(["issue", "name", "claim"], sort=False)
     ]
     note = "In brackets, how many of the judged bios with that term went to that side."
-    yield Listing("Terms and claims", pd.DataFrame(sides, columns=["issue", "side", "claim", "terms"]), note=note)
+    yield Listing("Terms and claims", pd.DataFrame(sides, columns=["Issue", "Side", "Claim", "Terms"]), note=note)
     counts = results.label_counts.pivot_table("users", "issue", "reason", "sum", fill_value=0, sort=False)
-    yield Listing("Candidates, by why they were kept or dropped", counts.reset_index())
+    yield Listing("Candidates, by why they were kept or dropped", counts.reset_index().rename(columns=str.capitalize))
     phrases = table[(table["phrase"] != "") | table["misleading"]]
-    phrases = phrases.sort_values(["misleading", "users"], ascending=False, kind="stable").head(40)
+    phrases = phrases.sort_values(["misleading", "users"], ascending=False, kind="stable")
     columns = ["issue", "term", "phrase", "users", "judged", "kept", "lean", "misleading"]
-    yield Listing("Common phrases around the terms", phrases[columns], KEYWORDS)
+    yield Listing("Common phrases around the terms", phrases[columns], KEYWORDS, most_rows=20)
+
+
+def methods(results: Results) -> Iterator[str]:
+    if len(results.keywords):
+        yield (
+            "A keyword was flagged if its users lay clearly under three quarters of the way from the other side to "
+            "the rest of their own."
+        )
 
 
 SECTION: Section = Section(
@@ -155,4 +164,5 @@ SECTION: Section = Section(
     analyse=analyse,
     findings=findings,
     listings=listings,
+    methods=methods,
 )

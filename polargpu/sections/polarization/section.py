@@ -10,7 +10,7 @@ from polargpu.analysis.survey import SurveyMap
 from polargpu.io.layout import SCALE
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
-from polargpu.sections.base import Exhibit, Listing, Section, Written, listed, without_axes
+from polargpu.sections.base import Exhibit, Listing, Section, Written, in_prose, listed, spoken, without_axes
 from polargpu.sections.issues.directions import issue_fits
 from polargpu.sections.issues.exhibits import best_kept, issue_densities
 from polargpu.sections.polarization.settings import PolarizationSettings
@@ -64,6 +64,17 @@ def _on_scales(job: Job, scales: SurveyMap, alpha: float) -> pd.DataFrame:
     return with_verdicts(table, table["der_se"], list(scores), alpha).assign(most_polarized=False)
 
 
+def headlines(results: Results) -> Iterator[str]:
+    table = without_axes(results.polarization, noise_axes(results))
+    if not table["above_normal"].any():
+        yield "Users are not clearly polarized: in no direction do they form camps more than a bell curve would."
+        return
+    above = table[table["above_normal"]].sort_values("der_standardized", ascending=False)["direction"]
+    names = [spoken(name) for name in above]
+    along = in_prose(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} other directions"])
+    yield f"Users are polarized along {along}: they form camps more than a bell curve would."
+
+
 def findings(results: Results) -> list[str]:
     table = without_axes(results.polarization, noise_axes(results))
 
@@ -104,7 +115,7 @@ def polarization(scene: Scene) -> Exhibit | None:
     table = scene.results.polarization.dropna(subset="label_spread")
     table = table.assign(normal=table["der"] * table["der_normal"] / table["der_standardized"])
     data = {"table": table, "example": example | {"everyone": everyone}}
-    return Exhibit("DER and label spread", caption, data)
+    return Exhibit("Polarization along each issue", caption, data)
 
 
 def listings(results: Results) -> Iterator[Listing]:
@@ -114,7 +125,10 @@ def listings(results: Results) -> Iterator[Listing]:
 
 
 def methods(results: Results) -> Iterator[str]:
-    yield f"Polarization is the Duclos-Esteban-Ray index with alpha {PolarizationSettings.of(results).alpha:g}."
+    yield (
+        f"Polarization is the DER index (Duclos et al., 2004) with alpha {PolarizationSettings.of(results).alpha:g}, "
+        "tested against that of a normal sample of the same size and spread."
+    )
 
 
 SECTION: Section = Section(
@@ -124,6 +138,7 @@ SECTION: Section = Section(
     tables=(POLARIZATION,),
     analyse=analyse,
     silent=lambda results: not real_axes(results),
+    headlines=headlines,
     findings=findings,
     exhibits=(polarization,),
     listings=listings,

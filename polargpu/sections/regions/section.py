@@ -15,7 +15,9 @@ from polargpu.sections.space.evidence import noise_axes, shareable
 from polargpu.sections.validation.evidence import headline_checks
 from polargpu.study.job import Job
 
-REGION_MEANS = Table("regions", "region", {"region, users": "", "value": "its outcome", "AXIS": "its users' mean"})
+REGION_MEANS = Table(
+    "regions", "region", {"region, users": "", "value": "its outcome", "AXIS": "its users' mean"}, has_small_groups=True
+)
 
 
 class RegionFacts(Facts):
@@ -53,10 +55,18 @@ def regions(scene: Scene) -> Exhibit | None:
         "table": shareable(complete).drop(columns=noise_axes(scene.results)),
         "line": np.polyfit(complete["dim1"], complete["value"], 1),
         "outcome": checks["against"].iloc[0],
+        "n": checks["n"].iloc[0],
         "adjusted_r2": checks["adjusted_r2"].iloc[0],
     }
     caption = "Each region's outcome against its users' mean. Those with under ten users are fitted, not shown."
     return Exhibit("Regions", caption, data)
+
+
+def methods(results: Results) -> Iterator[str]:
+    yield (
+        "Users were matched to regions by their stated location or their bio. Each region's mean position was "
+        "regressed on its outcome, with every region weighted equally."
+    )
 
 
 SECTION: Section = Section(
@@ -70,4 +80,5 @@ SECTION: Section = Section(
     silent=lambda results: "validation" not in results.tables,
     findings=findings,
     exhibits=(regions,),
+    methods=methods,
 )

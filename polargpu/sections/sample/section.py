@@ -34,6 +34,22 @@ def findings(results: Results) -> Iterator[str]:
     yield f"{end.users:,} of {start.users:,} users and {end.members:,} members are placed, from {end.edges:,} edges."
 
 
+def data(results: Results) -> Iterator[str]:
+    end = results.attrition.iloc[-1]
+    yield f"{end.edges:,} links, such as follows, from {end.users:,} users to {end.members:,} members."
+
+
+def listings(results: Results) -> Iterator[Listing]:
+    settings = SampleSettings.of(results)
+    steps = {
+        "min_follows": f"users who follow {settings.min_follows} members or more",
+        "min_followers": f"users with {settings.min_followers} followers or more",
+        "min_posts": f"users with {settings.min_posts} posts or more",
+    }
+    table = results.attrition.replace({"step": steps})
+    yield Listing("Who is left after each step of the sample", table, ATTRITION, under="Diagnostics")
+
+
 def methods(results: Results) -> Iterator[str]:
     settings = SampleSettings.of(results)
     size = results.attrition.iloc[-1]
@@ -43,7 +59,7 @@ def methods(results: Results) -> Iterator[str]:
             rules.append(f"had at least {least} {name} (where known)")
     edges = "weighted edges" if FollowsTable.of(results).weight else "edges"
     yield (
-        f'Following "American politics in 3D", we kept the users who {" and ".join(rules)}, and took the largest '
+        f"Following Ramaciotti et al. (2024), we kept the users who {' and '.join(rules)}, and took the largest "
         f"connected component ({size.users:,} users, {size.members:,} members, {size.edges:,} {edges})."
     )
 
@@ -54,7 +70,8 @@ SECTION: Section = Section(
     settings=(SampleSettings,),
     tables=(ATTRITION, COMPONENTS),
     analyse=analyse,
+    data=data,
     findings=findings,
-    listings=lambda results: [Listing("Attrition", results.attrition, ATTRITION, under="Diagnostics")],
+    listings=listings,
     methods=methods,
 )

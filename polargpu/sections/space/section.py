@@ -61,6 +61,16 @@ def analyse(job: Job) -> Written:
     yield CONTRIBUTIONS, pd.concat([space.masses["members"].rename("mass"), *qualities], axis=1).reset_index()
 
 
+def headlines(results: Results) -> Iterator[str]:
+    """With a debate's result beside it, or parties that differ, those say more."""
+    if is_noise(results):
+        yield "Who follows whom shows no clear pattern: networks shuffled at random look as structured."
+    elif "divisions" not in results.tables and "parties" not in results.tables:
+        count = len(real_axes(results))
+        axes = "one axis" if count == 1 else f"{count} axes"
+        yield f"Users differ in whom they follow along {axes}, more than they do in networks shuffled at random."
+
+
 def findings(results: Results) -> Iterator[str]:
     kept = results.inertia.head(SpaceSettings.of(results).dimensions)
     yield (
@@ -98,7 +108,7 @@ def spectrum(scene: Scene) -> Exhibit:
         caption += f" Those had {first.users:,} users, and fewer users give a higher line."
     share = first.null_mean**2 / SpaceFacts.of(scene.results).total_inertia
     data = {"inertia": scene.results.inertia, "kept": len(real_axes(scene.results)), "by_chance": share}
-    return Exhibit("Spectrum", caption, data)
+    return Exhibit("How strong each axis is", caption, data)
 
 
 def space(scene: Scene) -> Exhibit | None:
@@ -119,16 +129,22 @@ def space(scene: Scene) -> Exhibit | None:
 def methods(results: Results) -> Iterator[str]:
     dimensions = SpaceSettings.of(results).dimensions
     first = results.chance.iloc[0]
-    yield f"We placed it in {dimensions} dimensions by correspondence analysis, in principal coordinates."
+    yield (
+        f"We placed it in {dimensions} dimensions by correspondence analysis (Greenacre, 2017), in principal "
+        "coordinates."
+    )
     yield (
         f"An axis counts as beyond chance if it is stronger, at p <= 0.01, than the strongest of {first.shuffles} "
-        f"random graphs with the same degrees ({first.users:,} users; the Curveball algorithm). Terms, labels and "
-        "ranks are named at the same level, adjusted for their number."
+        f"random graphs with the same degrees ({first.users:,} users), shuffled by the Curveball algorithm "
+        "(Strona et al., 2014). Terms, labels and ranks are named at the same level, adjusted for their number "
+        "(Benjamini and Hochberg, 1995; Holm, 1979)."
     )
     if SpaceFacts.of(results).likelihood:
         yield (
-            "From that start we found the posterior mode of the paper's Eq. 1 over all pairs of users and members, "
-            "under weak normal priors, and turned and scaled it onto those coordinates."
+            "From that start we fitted the spatial model of following (Barberá, 2015), in which the log odds of a "
+            "follow rise with the user's activity and the member's popularity, and fall with their squared distance. "
+            "We took its posterior mode over all pairs under weak normal priors, and turned and scaled it onto those "
+            "coordinates."
         )
     if count := len(results.members) - len(fitted_members(results)):
         yield f"{count:,} supplementary members did not shape the space, and were placed in it by their followers."
@@ -151,10 +167,11 @@ SECTION: Section = Section(
     settings=(SpaceSettings,),
     tables=(INERTIA, CHANCE, CONTRIBUTIONS),
     analyse=analyse,
+    headlines=headlines,
     findings=findings,
     exhibits=(spectrum, space),
     widget=view,
-    listings=lambda results: [Listing("Against chance", results.chance, CHANCE)],
+    listings=lambda results: [Listing("Each axis against chance", results.chance, CHANCE)],
     methods=methods,
     departures=departures,
 )

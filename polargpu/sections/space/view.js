@@ -3,15 +3,29 @@ function showSpace(view) {
   const pen = canvas.getContext("2d");
   const radii = view.members.concat(view.users).map(point => Math.hypot(...point)).sort((a, b) => a - b);
   const reach = radii[Math.floor(0.97 * (radii.length - 1))] || 1;
-  let yaw = 0.5, pitch = 0.35, members = [];
+  let yaw = 0.5, pitch = 0.35, members = [], marked = new Set();
+
+  const between = (low, value, high) => Math.max(low, Math.min(value, high));
+
+  function mark(x, y, name, width, height) {
+    [x, y] = [between(10, x, width - 10), between(10, y, height - 10)];  // one who lies outside is shown at the edge
+    const size = pen.measureText(name).width + 8, left = between(0, x - size / 2, width - size), top = y < 34 ? y + 13 : y - 32;
+    Object.assign(pen, { strokeStyle: "#000", fillStyle: "#1b1b1b", lineWidth: 2.5 });
+    pen.beginPath();
+    pen.arc(x, y, 9, 0, 2 * Math.PI);
+    pen.stroke();
+    pen.fillRect(left, top, size, 19);
+    pen.fillStyle = "#fff";
+    pen.fillText(name, left + 4, top + 14);
+  }
 
   function draw() {
-    const width = canvas.clientWidth, height = Math.round(0.62 * width), dots = window.devicePixelRatio;
+    const width = canvas.clientWidth, height = Math.round((width < 600 ? 1.1 : 0.62) * width), dots = window.devicePixelRatio;
     canvas.width = width * dots;
     canvas.height = height * dots;
     pen.scale(dots, dots);
     pen.font = "13px system-ui, sans-serif";
-    const scale = 0.5 * height / reach;
+    const scale = 0.5 * Math.min(height, 0.85 * width) / reach;
     const project = ([x, y, z]) => {
       const across = x * Math.cos(yaw) + z * Math.sin(yaw), deep = z * Math.cos(yaw) - x * Math.sin(yaw);
       const up = y * Math.cos(pitch) - deep * Math.sin(pitch);
@@ -31,7 +45,7 @@ function showSpace(view) {
       pen.beginPath();
       pen.moveTo(from[0], from[1]);
       pen.lineTo(to[0], to[1]);
-      const size = pen.measureText(name).width, left = to[0] + (to[0] < width / 2 ? -8 - size : 8);
+      const size = pen.measureText(name).width, left = between(2, to[0] + (to[0] < width / 2 ? -8 - size : 8), width - size - 2);
       const clash = y => labels.some(([a, b, at]) => a < left + size && left < b && Math.abs(at - y) < 15);
       let y = to[1];
       for (let step = 1; clash(y); step++) y += step % 2 ? 15 * step : -15 * step;
@@ -43,7 +57,8 @@ function showSpace(view) {
 
     pen.fillStyle = "rgba(90, 90, 90, 0.28)";
     view.users.map(project).forEach(([x, y]) => pen.fillRect(x - 1, y - 1, 2, 2));
-    members = view.members.map((point, k) => [...project(point), k]).sort((a, b) => a[2] - b[2]);
+    members = view.members.map((point, k) => [...project(point), k]).filter(([, , , k]) => k < view.drawn || marked.has(view.ids[k]));
+    members.sort((a, b) => a[2] - b[2]);
     members.forEach(([x, y, , k]) => dot(x, y, view.party[k]));
     view.axes.forEach((name, axis) => line([0, 1, 2].map(k => Number(k === axis)), name, "#000", 0.95));
     view.issues.forEach((name, k) => line(view.directions[k], name, "#00704f", 0.9));
@@ -52,6 +67,7 @@ function showSpace(view) {
       pen.fillStyle = "#000";
       pen.fillText(view.parties[party], 28, 22 + 18 * row);
     });
+    members.filter(([, , , k]) => marked.has(view.ids[k])).forEach(([x, y, , k]) => mark(x, y, view.names[k], width, height));
   }
 
   function turn(sideways, down) {
@@ -60,22 +76,35 @@ function showSpace(view) {
     draw();
   }
 
+  function showTip(event) {
+    const distance = ([x, y]) => Math.hypot(x - event.offsetX, y - event.offsetY);
+    const [near] = members.filter(member => distance(member) < (event.pointerType === "touch" ? 20 : 6)).sort((a, b) => distance(a) - distance(b));
+    tip.hidden = !near;
+    if (!near) return;
+    const [x, y, , k] = near;
+    tip.textContent = `${view.names[k]} (${view.affiliations[k] || "no party"}): ${view.first_axis[k]} on dim1`;
+    tip.style.left = "0";
+    Object.assign(tip.style, { left: `${between(0, x + 10, canvas.clientWidth - tip.offsetWidth)}px`, top: `${y - 34}px` });
+  }
+
   let held = null;
-  canvas.onpointerdown = event => { held = event; canvas.setPointerCapture(event.pointerId); };
-  canvas.onpointerup = canvas.onpointercancel = () => { held = null; };
-  canvas.onpointerleave = () => { tip.hidden = true; };
-  canvas.onpointermove = event => {
-    if (held) {
-      turn(event.clientX - held.clientX, event.clientY - held.clientY);
-      held = event;
-    }
-    const near = members.findLast(([x, y]) => Math.hypot(x - event.offsetX, y - event.offsetY) < 6);
-    tip.hidden = !near || Boolean(held);
-    if (near) {
-      tip.textContent = `${view.names[near[3]]} (${view.parties[view.party[near[3]]]})`;
-      Object.assign(tip.style, { left: `${near[0] + 10}px`, top: `${near[1] - 28}px` });
-    }
+  canvas.onpointerdown = event => {
+    held = event;
+    canvas.setPointerCapture(event.pointerId);
+    showTip(event);
   };
+  canvas.onpointerup = canvas.onpointercancel = () => { held = null; };
+  canvas.onpointerleave = event => { tip.hidden ||= event.pointerType !== "touch"; };
+  canvas.onpointermove = event => {
+    if (!held) return showTip(event);
+    turn(event.clientX - held.clientX, event.clientY - held.clientY);
+    tip.hidden = true;
+    held = event;
+  };
+  document.addEventListener("found", event => {
+    marked = new Set(event.detail);
+    draw();
+  });
   canvas.onkeydown = event => {
     const step = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -15], ArrowDown: [0, 15] }[event.key];
     if (step) {

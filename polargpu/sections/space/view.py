@@ -7,7 +7,7 @@ import pandas as pd
 
 from polargpu.results.privacy import described_members
 from polargpu.results.store import Results
-from polargpu.sections.base import Widget
+from polargpu.sections.base import MOST_FINDABLE, Widget
 from polargpu.sections.colours import styles_of
 from polargpu.sections.space.evidence import real_axes
 
@@ -20,7 +20,7 @@ LEAST_CROWD = 20
 def view(results: Results) -> Widget | None:
     if not (axes := real_axes(results)[:3]):
         return None
-    members = described_members(results).query("is_public").head(_MEMBERS)
+    members = described_members(results).query("is_public").head(MOST_FINDABLE)
     kept = results.directions[results.directions["kept"]]
     parties = styles_of(results)
 
@@ -31,10 +31,14 @@ def view(results: Results) -> Widget | None:
         "axes": axes,
         "users": points(made_up_dots(results.users[axes].to_numpy())),
         "members": points(members[axes]),
+        "drawn": _MEMBERS,  # and any other who is looked up
+        "ids": members["id"].tolist(),
         "names": members["name"].tolist(),
+        "affiliations": members["affiliation"].tolist(),
         "parties": [*parties, "no party" if set(members["affiliation"]) <= {*parties, ""} else "other"],
         "colours": [*(style["color"] for style in parties.values()), "#909090"],
         "party": (pd.Index(list(parties)).get_indexer(members["affiliation"]) % (len(parties) + 1)).tolist(),
+        "first_axis": [f"{value:+.2f}" for value in members["dim1"]],
         "issues": kept["issue"].tolist(),
         "directions": points(kept[axes]),
     }

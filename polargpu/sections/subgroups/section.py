@@ -94,6 +94,10 @@ def listings(results: Results) -> Iterator[Listing]:
     yield Listing("Groups of users", _shown(results)[columns], SUBGROUPS, note)
 
 
+def methods(results: Results) -> Iterator[str]:
+    yield "Each subgroup's mean was tested against that of as many random users. Those of under ten users were pooled."
+
+
 SECTION: Section = Section(
     heading="Subgroups",
     needs=("follows",),
@@ -105,5 +109,5 @@ SECTION: Section = Section(
     findings=findings,
     exhibits=(subgroup_positions,),
     listings=listings,
-    methods=lambda results: ["Subgroups of under ten users were pooled."],
+    methods=methods,
 )

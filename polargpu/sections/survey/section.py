@@ -13,6 +13,7 @@ from polargpu.results.store import Results
 from polargpu.results.tables import Table
 from polargpu.sections.base import Listing, Section, Written, listed
 from polargpu.sections.sample.network import network
+from polargpu.sections.scene import LEAST_SHOWN_PARTY
 from polargpu.sections.space.evidence import is_noise
 from polargpu.sections.survey import exhibits
 from polargpu.sections.survey.experts import SurveyTable, experts
@@ -69,6 +70,20 @@ def _parties(job: Job, scales: SurveyMap) -> pd.DataFrame:
             rows.append((scale, name, theirs, len(scores), *compared, *interval))
     numbers = dict.fromkeys(["expert", "fitted", "held_out", "low", "high"], float)
     return typed_table(rows, scale=str, party=str, survey_party=str, members=int, **numbers)
+
+
+def headlines(results: Results) -> Iterator[str]:
+    if (scales := stored_scales(results)) is None or scales.usable.empty:
+        return
+    best = scales.usable["r2_held_out"].idxmax()
+    parties = results.survey_parties
+    parties = parties[(parties["scale"] == best) & (parties["members"] >= LEAST_SHOWN_PARTY)]
+    ends = parties.sort_values("fitted")["party"].tolist()
+    sentence = (
+        f"Who follows whom predicts where experts place the parties on {len(scales.usable)} of {len(scales.table)} "
+        f"scales, and best on {best}"
+    )
+    yield f"{sentence}, which runs from {ends[0]} to {ends[-1]}." if len(ends) > 1 else f"{sentence}."
 
 
 def findings(results: Results) -> Iterator[str]:
@@ -129,6 +144,7 @@ SECTION: Section = Section(
     prepare=experts,
     analyse=analyse,
     silent=is_noise,
+    headlines=headlines,
     findings=findings,
     exhibits=(exhibits.survey_plane, exhibits.survey_fit, exhibits.survey_distributions),
     listings=listings,

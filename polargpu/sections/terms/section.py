@@ -11,7 +11,7 @@ from polargpu.analysis.terms import MIN_USERS, Terms, terms
 from polargpu.numerics.significance import LEVEL
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
-from polargpu.sections.base import Exhibit, Listing, Section, Written, listed
+from polargpu.sections.base import Exhibit, Listing, Section, Written, listed, spoken
 from polargpu.sections.issues.keywords import NO_BIOS, bios, has_bios
 from polargpu.sections.scene import Scene
 from polargpu.sections.sentiment.section import plan, stars
@@ -32,11 +32,13 @@ TERMS = Table(
         "p_AXIS": "that their mean lies as far from the average by chance, adjusted",
         "mean_survey_SCALE, skew_survey_SCALE, p_survey_SCALE": "the same on each usable scale",
     },
+    has_small_groups=True,
 )
 EXTREME_TERMS = Table(
     "extreme_terms",
     "term clearly at an end of an axis",
     {"signed, axis, end, value": "", "measure": "mean or skew", **_TERM},
+    has_small_groups=True,
 )
 
 
@@ -121,7 +123,8 @@ def listings(results: Results) -> Iterator[Listing]:
     extremes = extremes[extremes["axis"].isin([*real_axes(results)[:3], *usable_columns(results)])]
     marks = {"any": "", "negative": " (−)", "neutral": " (n)", "positive": " (+)"}
     for (signed, measure), rows in extremes.groupby(["signed", "measure"]):
-        marked = (rows["term"] + rows["sentiment"].map(marks)).groupby(rows["axis"] + " " + rows["end"], sort=False)
+        ends = rows["end"].str.capitalize() + " end of " + rows["axis"].map(spoken)
+        marked = (rows["term"] + rows["sentiment"].map(marks)).groupby(ends, sort=False)
         title = "Most extreme terms" if measure == "mean" else "Most skewed terms"
         note = "Of those whose users clearly lie off the average."
         if signed:
@@ -130,6 +133,13 @@ def listings(results: Results) -> Iterator[Listing]:
         elif reason := results.record["skipped"].get("signed terms"):
             note += f" Signed terms: {reason}."
         yield Listing(title, pd.DataFrame({end: part.reset_index(drop=True) for end, part in marked}), note=note)
+
+
+def methods(results: Results) -> Iterator[str]:
+    yield (
+        "Terms are lemmatised noun phrases and adjectives of up to two words in the bios, ranked by C-value "
+        "(Frantzi et al., 2000). One is named only if its users' mean lies farther out than that of random users."
+    )
 
 
 SECTION: Section = Section(
@@ -142,5 +152,5 @@ SECTION: Section = Section(
     findings=findings,
     exhibits=(term_skewness,),
     listings=listings,
-    methods=lambda results: ["Terms are lemmatised noun phrases and adjectives of up to two words, ranked by C-value."],
+    methods=methods,
 )

@@ -13,6 +13,6 @@ def member_intervals(members: pd.DataFrame, parties: Styles) -> Figure:
     ranks = np.arange(1, len(members) + 1)
     axes.vlines(ranks, members["low_dim1"], members["high_dim1"], color=GREY, linewidth=0.5)
     scatter_by_party(axes, ranks, members["dim1"], members["affiliation"], parties, size=4)
-    axes.set(xlabel="In order", ylabel="dim1", xticks=[])
+    axes.set(xlabel="In order of position", ylabel="dim1", xticks=[])
     party_legend(figure, parties, members["affiliation"])
     return figure

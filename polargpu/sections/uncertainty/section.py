@@ -8,18 +8,18 @@ from pydantic import Field, field_validator
 from polargpu.analysis.uncertainty import MIN_DRAWS, Bootstrap, bootstrap, intervals
 from polargpu.errors import InputError
 from polargpu.io.layout import SCALE
-from polargpu.results.privacy import WITH_MEMBERS
+from polargpu.results.privacy import WITH_MEMBERS, public_people
 from polargpu.results.record import Facts
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
-from polargpu.sections.base import Exhibit, Listing, Section, Written, without_axes
+from polargpu.sections.base import Exhibit, Listing, Ranking, Section, Written, spoken, without_axes
 from polargpu.sections.issues.directions import issue_fits
 from polargpu.sections.polarization.settings import PolarizationSettings
 from polargpu.sections.sample.network import network
 from polargpu.sections.scene import Scene
-from polargpu.sections.space.evidence import is_noise, noise_axes
+from polargpu.sections.space.evidence import is_noise, noise_axes, real_axes
 from polargpu.sections.space.fit import fitted
-from polargpu.sections.survey.scales import survey_scales
+from polargpu.sections.survey.scales import survey_scales, usable_columns
 from polargpu.study.job import Job, step
 from polargpu.study.settings import Settings
 
@@ -105,19 +105,30 @@ def member_intervals(scene: Scene) -> Exhibit | None:
     ranked = scene.members.join(scene.results.member_intervals.set_index("id"), on="id").sort_values("dim1")
     ranked = ranked[:: 1 + len(ranked) // 1000][["dim1", "low_dim1", "high_dim1", "affiliation"]]
     caption = f"95% intervals, {'from the bootstrap' if BootstrapFacts.exist(scene.results) else 'to first order'}."
-    return Exhibit("Members on dim1", caption, {"members": ranked, "parties": scene.parties})
+    return Exhibit("Members along the main axis", caption, {"members": ranked, "parties": scene.parties})
+
+
+def rankings(results: Results) -> Iterator[Ranking]:
+    members = public_people(results)
+    ranges = results.member_intervals.set_index("id").reindex(members["id"]).set_axis(members.index)
+    for column in [*usable_columns(results), *real_axes(results)[:3]]:
+        values = results.members[column].loc[members.index]
+        people = members.assign(value=values, low=ranges[f"low_{column}"], high=ranges[f"high_{column}"])
+        yield Ranking(f"Position on {spoken(column)}", people)
 
 
 def listings(results: Results) -> Iterator[Listing]:
     if BootstrapFacts.exist(results):
         shown = without_axes(results.angle_intervals, noise_axes(results))
-        yield Listing("Intervals", shown, ANGLE_INTERVALS, under="Issues")
+        yield Listing("Angles, with their intervals", shown, ANGLE_INTERVALS, under="Issues")
 
 
 def methods(results: Results) -> Iterator[str]:
     if BootstrapFacts.exist(results):
         draws = BootstrapFacts.of(results).draws
         yield f"Intervals come from {draws:,} resamples of the users, aligned to the fitted axes."
+    else:
+        yield "Members' 95% intervals are first-order approximations of the error from sampling the users."
 
 
 SECTION: Section = Section(
@@ -129,6 +140,7 @@ SECTION: Section = Section(
     analyse=analyse,
     silent=is_noise,
     exhibits=(member_intervals,),
+    rankings=rankings,
     listings=listings,
     methods=methods,
 )

@@ -27,6 +27,6 @@ def _tag_scores(facts: PostFacts) -> dict[str, str]:
     if facts.parties_differ:
         suffix = "" if facts.signed else f"_{facts.positive}"
         towards = "" if facts.signed else f" for {facts.positive}"
-        names["score" + suffix] = "The paper's sum of tag scores" + towards
+        names["score" + suffix] = "The sum of tag scores" + towards
         names["lean" + suffix] = "The held-out tag lean" + towards
     return names

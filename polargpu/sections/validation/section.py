@@ -11,7 +11,7 @@ from polargpu.analysis.validation import POOLED, REGIONS, validate
 from polargpu.numerics.significance import LEVEL, correlation_p
 from polargpu.results.store import Results
 from polargpu.results.tables import Table
-from polargpu.sections.base import Listing, Section, Written, listed, without_axes
+from polargpu.sections.base import Listing, Section, Written, without_axes
 from polargpu.sections.hashtags.evidence import PostFacts
 from polargpu.sections.hashtags.scores import author_table
 from polargpu.sections.issues.directions import on_issues
@@ -32,6 +32,15 @@ VALIDATION = Table(
         "r, p": "Pearson's, unadjusted",
     },
 )
+_MOST_GROUPS = 10
+_SCORE_NAMES = {
+    "score": "sum of tag scores",
+    "score_loo": "sum of tag scores, held out",
+    "log_odds": "mean log odds of tags",
+    "log_odds_loo": "mean log odds of tags, held out",
+    "lean": "lean of tags, held out",
+    "wordfish": "Wordfish",
+}
 _TOO_FEW = "fewer than three rows have both a position and a value, or the values are equal"
 
 
@@ -85,14 +94,15 @@ def findings(results: Results) -> Iterator[str]:
         elif check.group == REGIONS:
             yield f"{subject} against {check.against}: adjusted R2 {check.adjusted_r2:.2f}."
         else:
-            yield f"{subject} against {check.against}: r = {check.r:.3f}{_within_groups(results.validation, check)}."
+            within = _within_groups(results.validation, check)
+            yield f"{subject} against {check.against}: r = {check.r:.3f}, n = {check.n:,}{within}."
 
 
 def _within_groups(table: pd.DataFrame, pooled: Any) -> str:
     same = table[(table["score"] == pooled.score) & (table["against"] == pooled.against)]
     within = same[~same["group"].isin([POOLED, REGIONS]) & same["n"].between(10, pooled.n - 1)].head(6)
-    parts = listed(
-        f"{row.r:.2f} within {row.group}" if correlation_p(row.r, row.n) <= LEVEL else f"none clear within {row.group}"
+    parts = "; ".join(
+        f"{f'{row.r:.2f}' if correlation_p(row.r, row.n) <= LEVEL else 'none clear'} within {row.group}, n = {row.n:,}"
         for row in within.itertuples()
     )
     return f" ({parts})" if parts else ""
@@ -102,11 +112,20 @@ def listings(results: Results) -> Iterator[Listing]:
     table = without_axes(results.validation, noise_axes(results))
     if PostFacts.exist(results) and not PostFacts.of(results).parties_differ:
         table = table[~table["score"].isin(results.authors.columns.drop("wordfish", errors="ignore"))]
-    wide = table.pivot_table("r", ["against", "score"], "group", sort=False).iloc[:, :12].reset_index()
-    note = "Pearson's r, pooled and within each group. validation.csv has each one's n and p."
-    yield Listing("Correlations", wide, note=note)
+    table = table.dropna(subset="r").replace({"score": _SCORE_NAMES})
+    cells = [f"{row.r:.2f} ({row.n:,})" for row in table.itertuples()]
+    wide = table.assign(cell=cells).pivot_table("cell", ["against", "score"], "group", "first", sort=False)
+    note = "Pearson's r, with its n in brackets, pooled and within each group."
+    if wide.shape[1] > _MOST_GROUPS:
+        note += f" These are {_MOST_GROUPS} of {wide.shape[1]:,} groups; validation.csv has all."
+    wide = wide.iloc[:, :_MOST_GROUPS].rename_axis(["Outside measure", "Our score"])
+    yield Listing("Correlations", wide.rename(columns={POOLED: "All"}).reset_index(allow_duplicates=True), note=note)
+
+
+def methods(results: Results) -> Iterator[str]:
+    yield "We checked the scores against outside measures by Pearson's r, pooled and within each party and chamber."
 
 
 SECTION: Section = Section(
-    heading="Validation", tables=(VALIDATION,), analyse=analyse, findings=findings, listings=listings
+    heading="Validation", tables=(VALIDATION,), analyse=analyse, findings=findings, listings=listings, methods=methods
 )
