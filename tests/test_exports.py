@@ -99,7 +99,7 @@ def test_every_export_of_the_same_posts_gives_the_same_tags(tmp_path, export):
 
 def test_twarc_csv_spells_out_line_breaks_and_marks_reposts_in_a_column(tmp_path):
     text = TEXT.replace("\n", "\\n")
-    export = {"author_id": list("12"), "text": [text, text], "referenced_tweets.retweeted.id": ["", "11"]}
+    export = {"Author_ID": list("12"), "text": [text, text], "referenced_tweets.retweeted.id": [" ", "11"]}
     assert read_tags(tmp_path, export)[0] == OWN + REPOSTED
     assert read_tags(tmp_path, export, reposts=False)[0] == OWN
 

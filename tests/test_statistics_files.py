@@ -54,6 +54,10 @@ GRAPHS = {
     "g.gexf": lambda path: nx.write_gexf(nx.DiGraph(EDGES), path),
     "matrix.csv": lambda path: MATRIX.to_csv(path, index_label=""),
     "named.csv": lambda path: MATRIX.to_csv(path, sep=";", index_label="user"),
+    "titled.csv": lambda path: path.write_text(f"Who follows whom,,,,,\n,,,,,\n{MATRIX.to_csv()},,,,,\n"),
+    "totals.csv": lambda path: (
+        MATRIX.assign(Total=MATRIX.sum(axis=1)).T.assign(Sum=lambda t: t.sum(axis=1)).T.to_csv(path)
+    ),
     "r.txt": lambda path: MATRIX.to_csv(path, sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
 }
 
@@ -95,3 +99,11 @@ def test_a_damaged_or_unknown_file_gets_no_advice_on_encodings(tmp_path, suffix)
     (tmp_path / f"f.{suffix}").write_bytes(b"\x00\xff\x13" * 50)
     with pytest.raises(InputError, match=r"Check that the file is whole|no format that polargpu reads"):
         graph_in(tmp_path / f"f.{suffix}")
+
+
+def test_a_bad_cell_of_a_matrix_is_named(tmp_path):
+    matrix = MATRIX.astype(str)
+    matrix.loc["u3", "m2"] = "#REF!"
+    matrix.to_csv(tmp_path / "matrix.csv")
+    with pytest.raises(InputError, match="row 'u3' has '#REF!' under 'm2'"):
+        graph_in(tmp_path / "matrix.csv")

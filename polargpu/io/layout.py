@@ -49,6 +49,9 @@ class Layout:
     escaped: bool = False  # a quote inside a text follows a backslash
     undirected: bool = False  # the file says so
 
+    def has_heading(self, name: str) -> bool:
+        return _fold(name) in map(_fold, self.header)
+
     @property
     def names(self) -> dict[str, str]:
         return {role: self.header[index] for role, index in self.columns.items()}

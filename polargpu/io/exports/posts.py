@@ -13,6 +13,7 @@ from polargpu.text.features import STATED_END, STATED_START
 
 _REPOST_IDS = ("referenced_tweets.retweeted.id", "retweeted_id", "repost_by_user_did")  # twarc-csv, and minet's two
 FACT_COLUMNS = (*_REPOST_IDS, "sourcetweet_type", "sourcetweet_text", "is_retweet", "quoted_text", "hashtags")
+_TWARC_HEADINGS = ("author_id", "public_metrics.followers_count")
 _MINET_QUOTE = r"(?s)^(.*?)« @?[\w.-]+: (.*) — https?://\S+ »(.*)$"
 _CUT_TAG = r"(?s)^(RT @.*)[#＃]\S*…$"
 
@@ -30,7 +31,7 @@ def as_written(rows: Rows, role: str) -> Any:
     """A column of text without Mastodon's HTML, and with the line breaks that twarc-csv spells out."""
     texts = rows.text(role)
     layout = rows.spans[0][0] if rows.spans else None
-    if layout and layout.kind == "delimited" and {"author_id", "public_metrics.followers_count"} & set(layout.header):
+    if layout and layout.kind == "delimited" and any(map(layout.has_heading, _TWARC_HEADINGS)):
         texts = pc.replace_substring(texts, r"\n", "\n")
     is_html = pc.or_(pc.starts_with(texts, "<p>"), pc.starts_with(texts, "RT @ <p>"))
     if pc.any(is_html).as_py():
@@ -42,7 +43,8 @@ def as_written(rows: Rows, role: str) -> Any:
 def whole_texts(rows: Rows) -> tuple[pa.Array, int]:
     """Also counts the reposts that ended in half a tag, which is dropped. May correct the column of authors."""
     texts = as_written(rows, "text").combine_chunks()
-    facts = {name: rows.text(FACT + name).combine_chunks() for name in FACT_COLUMNS if FACT + name in rows.columns}
+    present = [name for name in FACT_COLUMNS if FACT + name in rows.columns]
+    facts = {name: pc.utf8_trim_whitespace(rows.text(FACT + name)).combine_chunks() for name in present}
 
     def joined(*parts: Any) -> pa.Array:
         pieces = [pa.scalar(part, texts.type) if isinstance(part, str) else part for part in (*parts, "")]

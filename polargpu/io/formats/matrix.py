@@ -14,6 +14,9 @@ from polargpu.errors import InputError, first_line
 from polargpu.io.layout import Layout, Wanted, find_columns, is_complete, opened
 
 _HEADER = ["row", "column", "cell"]
+_MARGINS = ("", "total", "grand total", "sum", "all")  # labels of blank rows, and of sums
+_HEAD_BYTES = 1 << 20
+_TITLE_LINES = 20
 _INSPECTED = 200  # rows
 _CELLS = 1 << 22  # at a time
 _LEAST_COLUMNS = 4
@@ -30,49 +33,55 @@ def inspect(wanted: Wanted, path: Path) -> Layout | None:
         or not is_complete(wanted, found := find_columns(wanted, path, _HEADER))
     ):
         return None
+    with opened(path) as stream:
+        lines = stream.read(_HEAD_BYTES).decode(wanted.encoding, "replace").splitlines()[:_TITLE_LINES]
     for delimiter in ",;\t ":
+        widths = [sum(map(bool, line.split(delimiter))) for line in lines]
+        titles = next((n for n, width in enumerate(widths) if width >= max(_LEAST_COLUMNS, max(widths) / 2)), 0)
+        layout = Layout(path, "matrix", _HEADER, found, delimiter, titles)
         with suppress(ValueError), opened(path) as stream:
-            head = _parse(stream, wanted, delimiter, nrows=_INSPECTED)
-            cells = _numbers(head)
-            if (
-                cells.shape[1] >= _LEAST_COLUMNS
-                and head.index.is_unique
-                and cells.size
-                and _LEAST_EMPTY <= (cells == 0).mean() < 1
-            ):
-                return Layout(path, "matrix", _HEADER, found, delimiter)
+            head = _without_margins(_parse(stream, wanted, layout, nrows=_INSPECTED))
+            if head.shape[1] >= _LEAST_COLUMNS and head.size and head.index.is_unique:
+                cells = _numbers(head)
+                if (np.isnan(cells).mean(axis=0) < 0.5).all() and _LEAST_EMPTY <= (cells == 0).mean() < 1:
+                    return layout
     return None
 
 
 def read(wanted: Wanted, layout: Layout) -> Iterator[pa.Table]:
     try:
         with opened(layout.path) as stream:
-            width = _parse(stream, wanted, layout.delimiter, nrows=1).shape[1]
-        with (
-            opened(layout.path) as stream,
-            _parse(stream, wanted, layout.delimiter, chunksize=1 + _CELLS // width) as parts,
-        ):
-            for part in parts:
-                cells = _numbers(part)
-                rows, columns = np.nonzero(cells)
-                edges = [
-                    pa.array(part.index[rows], pa.large_string()),
-                    pa.array(part.columns[columns], pa.large_string()),
-                    cells[rows, columns],
-                ]
+            width = _parse(stream, wanted, layout, nrows=1).shape[1]
+        with opened(layout.path) as stream, _parse(stream, wanted, layout, chunksize=1 + _CELLS // width) as parts:
+            for part in map(_without_margins, parts):
+                edges = _edges(part)
                 yield pa.table({role: edges[index] for role, index in layout.columns.items()})
     except ValueError as error:
         raise InputError(f"{layout.path} starts as a matrix, but {first_line(error)}. Mend that cell or row.") from None
 
 
-def _parse(stream: Any, wanted: Wanted, delimiter: str | None, **options: Any) -> Any:
-    return pd.read_csv(
-        stream, sep=delimiter, index_col=0, dtype="str", na_filter=False, encoding=wanted.encoding, **options
-    )
+def _edges(part: pd.DataFrame) -> list[Any]:
+    cells = _numbers(part)
+    for row, column in np.argwhere(~(cells >= 0))[:1]:
+        raise ValueError(f"row {part.index[row]!r} has {part.iat[row, column]!r} under {part.columns[column]!r}")
+    rows, columns = np.nonzero(cells)
+    labels = (pa.array(ids, pa.large_string()) for ids in (part.index[rows], part.columns[columns]))
+    return [*labels, cells[rows, columns]]
+
+
+def _parse(stream: Any, wanted: Wanted, layout: Layout, **options: Any) -> Any:
+    options |= {"sep": layout.delimiter, "skiprows": layout.skipped_lines, "encoding": wanted.encoding}
+    return pd.read_csv(stream, index_col=0, dtype="str", na_filter=False, **options)
+
+
+def _without_margins(part: pd.DataFrame) -> pd.DataFrame:
+    rows, columns = (~labels.astype("str").str.strip().str.lower().isin(_MARGINS) for labels in part.axes)
+    return part.loc[rows, columns]
 
 
 def _numbers(part: pd.DataFrame) -> np.ndarray:
-    cells = part.replace({"": "0", "NA": "0", "FALSE": "0", "TRUE": "1", "False": "0", "True": "1"}).to_numpy(float)
-    if not (cells >= 0).all():
-        raise ValueError("a cell is negative or no number")
-    return cells
+    """NaN for what is no number."""
+    codes, texts = pd.factorize(part.to_numpy().ravel())
+    words = {"": "0", "na": "0", "false": "0", "true": "1"}
+    values = pd.to_numeric(pd.Series(texts, dtype="str").str.strip().str.lower().replace(words), errors="coerce")
+    return values.to_numpy(float)[codes].reshape(part.shape)
