@@ -34,6 +34,8 @@ STEPS = {
     "likelihood": 64,
 }
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-W", "default", "-p", "no:cacheprovider", "-m", "gpu"]
+# These have no test for the device, and import libraries that an offline machine lacks.
+PYTEST += [f"--ignore=tests/{name}" for name in ("bluesky", "test_report.py", "test_statistics_files.py")]
 
 
 def commands(step: str, scratch: Path, users: int) -> list[list[str]]:
