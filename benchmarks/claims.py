@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from polargpu.report.summary import findings
+from polargpu.report.summary import findings, headlines
 from polargpu.results.store import Results
 from polargpu.sections.registry import SECTIONS
 from polargpu.sections.scene import Scene
@@ -65,10 +65,22 @@ KINDS = {
     "DER changed": Kind(r"Polarization \(DER\): .*\d", flag("polarization_changes", "changed")),
     "angles changed": Kind("Issue angles: .*degrees", flag("angle_changes", "changed")),
 }
+HEADLINES = {
+    "an axis": "Users differ in whom",
+    "party positions": "separates the parties",
+    "issue directions": "tells apart",
+    "DER above normal": "Users are polarized",
+    "a survey scale": "predicts where experts",
+    "a divided debate": "two sides",
+    "partisan tags": "led by",
+    "members moved": r"^[1-9].* moved",
+    "DER changed": "polarization (rose|fell)",
+}
 
 
 def claims(results: Results, kinds: tuple[str, ...]) -> dict[str, bool]:
     text = "\n".join(f"{heading}: {line}" for heading, lines in findings(results).items() for line in lines)
+    lead = " ".join(headlines(results))
     # Whether a figure is made does not depend on who is in each group, which only the run itself knew.
     some = np.arange(20)
     scene = Scene(results, defaultdict(lambda: some))
@@ -76,6 +88,7 @@ def claims(results: Results, kinds: tuple[str, ...]) -> dict[str, bool]:
     return {
         name: bool(
             re.search(KINDS[name].printed, text)
+            or (name in HEADLINES and re.search(HEADLINES[name], lead))
             or KINDS[name].flagged(results)
             or any(makers[figure](scene) for figure in KINDS[name].plotted if figure in makers)
         )

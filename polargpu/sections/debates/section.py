@@ -102,7 +102,9 @@ def data(results: Results) -> Iterator[str]:
     table = results.divisions
     if len(table) > 1:
         yield f"{table['edges'].sum():,} ties between accounts, such as reposts, in {len(table):,} debates."
-    elif "attrition" not in results.tables:
+    elif "attrition" in results.tables:
+        yield f"As a debate, all {table['edges'].sum():,} ties were used, also those of the least active users."
+    else:
         yield f"{table['edges'].sum():,} ties, such as reposts, among {table['users'].sum():,} accounts in one debate."
 
 
