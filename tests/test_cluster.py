@@ -120,6 +120,15 @@ def test_two_workers_give_the_local_tables_and_outlive_a_kill(with_model, monkey
     pd.testing.assert_frame_equal(placed, polargpu.project(expected, edges), atol=1e-8)
 
 
+def test_workers_draw_a_debates_random_graphs(tmp_path, monkeypatch):
+    edges = {"path": ROOT / "examples/debates/reposts.csv", "source": "reposter", "target": "author", "by": "topic"}
+    expected = polargpu.run({"follows": edges}, out=tmp_path / "local", report=False)
+    with cluster(tmp_path, "") as (address, *_):
+        monkeypatch.setattr("polargpu.analysis.divisions.swapped", None)  # so none can be made here
+        results = polargpu.run({"follows": edges}, out=tmp_path / "out", scheduler=address, report=False)
+    assert_same_tables(results, expected, 1e-8)
+
+
 def test_a_lost_scheduler_is_named_and_finished_sentiment_kept(with_model):
     with cluster(with_model.parent, SLOW) as (address, scheduler, _), killed_during_sentiment(with_model, scheduler):
         lost = cli("run", with_model, "--out", with_model.parent / "out", "--scheduler", address, "--quiet", timeout=90)
