@@ -68,7 +68,7 @@ def _entry(name: str, thing: object) -> str:
 def _call(function: object) -> str:
     parameters = inspect.signature(function).parameters.values()
     bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
-    return function.__name__ + re.sub(r"<function .*?>", "...", str(inspect.Signature(bare)))
+    return function.__name__ + re.sub(r"<function .*? at 0x\w+>", "...", str(inspect.Signature(bare)))
 
 
 def _one_line(text: str) -> str:

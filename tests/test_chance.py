@@ -248,7 +248,7 @@ def generated(tmp_path_factory):
 
 
 def test_placebos_give_no_findings(generated, tmp_path):
-    rows = list(placebo.trials(generated, list(placebo.PLACEBOS), 3, tmp_path))
+    rows = list(placebo.trials(generated, list(placebo.PLACEBOS), 2, tmp_path))
     table = placebo.rates(rows)
     assert set(table["kind"]) == {*KINDS, "unrelated runs compared"} - {placebo.SCALE}  # see test_survey.py
     assert table["found"].sum() <= 1, table

@@ -89,7 +89,7 @@ MISTAKES = [
     ('["democrat"]', '["!"]', "no letter, digit or emoji"),
     ("[issues.party]", "[issues.dim1]", "rename that issue"),
     ('path = "vote.csv"', "", "'path' is missing in [regions]"),
-    ("[follows]", "[follows", "line 1"),
+    ("[follows]", "[follows", "line 4"),
     ("[follows]", "space = 3\n[follows]", "space must be a table"),
     ("[follows]", '[space]\nregularization = "some"\n[follows]', "should be 'auto' or a valid number"),
     ("[follows]", "[space]\ndimensions = 0\n[follows]", "dimensions in [space] should be greater"),

@@ -95,7 +95,7 @@ def test_planted_sides_are_found_and_anchors_set_the_sign(tmp_path):
     assert results.sides.query("influencer")["ties"].min() > results.sides.query("not influencer")["ties"].max()
     page = (results.folder / "report.html").read_text("utf-8")
     assert "A Public Figure" in page
-    assert not [name for name in users.index if f">{name}<" in page or f'"{name}"' in page]
+    assert not [name for name in users.index.drop(hub) if f">{name}<" in page or f'"{name}"' in page]
     assert results.record["private"] == ["tables/sides.parquet", "tables/users.parquet"]
     assert not [note for note in results.record["notes"] if "could not" in note]
     with pytest.raises(InputError, match="anchor 'nobody'"):

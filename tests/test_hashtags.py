@@ -395,7 +395,7 @@ def test_with_three_parties_a_signed_score_is_set_against_dim1(tmp_path):
     append(study, '[hashtags]\nparties = ["R", "Green", "D"]\n')
     results = run(study)
     assert "score" not in set(results.validation["score"])
-    assert "The paper's sum of tag scores for R against dim1: r = 0." in polargpu.summary(results)
+    assert "The sum of tag scores for R against dim1: r = 0." in polargpu.summary(results)
 
 
 def test_shuffled_parties_leave_no_gap_in_tweets_2020(shared, tmp_path):
