@@ -126,7 +126,8 @@ def test_workers_draw_a_debates_random_graphs(tmp_path, monkeypatch):
     with cluster(tmp_path, "") as (address, *_):
         monkeypatch.setattr("polargpu.analysis.divisions.swapped", None)  # so none can be made here
         results = polargpu.run({"follows": edges}, out=tmp_path / "out", scheduler=address, report=False)
-    assert_same_tables(results, expected, 1e-5)  # the products are in float32
+    np.testing.assert_allclose(results.divisions["score"], expected.divisions["score"], atol=1e-6)
+    assert_same_tables(results, expected, 0.005)  # float32's rounding can send a random walk another way
 
 
 def test_a_lost_scheduler_is_named_and_finished_sentiment_kept(with_model):

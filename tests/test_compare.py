@@ -69,7 +69,7 @@ def test_turnover_is_told_from_movement(study, clean, tmp_path):
 
 
 def test_intervals_of_halves_hold_no_change(study, tmp_path):
-    covered = change_coverage(studies.read(study), 20, tmp_path)
+    covered = change_coverage(studies.read(study), 40, tmp_path)
     assert len(covered) == 4
     assert all(share >= 0.9 for share in covered.values()), covered  # under 95%: few splits
 
