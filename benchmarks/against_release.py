@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -94,15 +95,20 @@ def main() -> None:
     parser.add_argument("--release", default="5067200", help="a git commit; the default is 0.2.0")
     parser.add_argument("--data", type=Path, required=True, help="as for benchmarks.run")
     parser.add_argument("--out", type=Path, help="a JSON record")
+    parser.add_argument("--cases", nargs="+", help="their names, if not all; other rows stay in the record")
     options = parser.parse_args()
     work = Workload(options.data.resolve() / f"users{PAPER_USERS}", PAPER_USERS)
     _ = work.matrix
-    rows = {}
+    # The release knows neither key.
+    work.study.write_text(re.sub(r"(?m)^(title|description) = .*\n", "", work.study.read_text()))
+    rows = json.loads(options.out.read_text())["rows"] if options.out and options.out.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         release = Path(scratch, "release")
         subprocess.run(["git", "clone", "-q", ROOT, release], check=True)
         subprocess.run(["git", "-C", release, "checkout", "-q", options.release], check=True)
         for name, (timing, turns) in cases(work, Path(scratch)).items():
+            if options.cases and name not in options.cases:
+                continue
             theirs, ours = zip(*((timing(release), timing(ROOT)) for _ in range(turns)), strict=True)
             before, now = (median(seconds for seconds, _ in side) for side in (theirs, ours))
             rows[name] = {"release": before, "now": now, "ratio": before / now, "answers": [theirs[0][1], ours[0][1]]}

@@ -18,7 +18,7 @@ from polargpu.drawing.render import in_any_script
 from polargpu.errors import InputError
 from polargpu.report.gallery import drawer_of
 from polargpu.results.sample_file import has_sample, read_groups
-from polargpu.results.store import FORMAT, Results, load
+from polargpu.results.store import Results, load
 from polargpu.sections.base import Exhibit, listed
 from polargpu.sections.registry import SECTIONS
 from polargpu.sections.scene import Scene
@@ -35,8 +35,8 @@ def available(results: Results | str | Path) -> dict[str, str]:
 
 def _scene(results: Results | str | Path) -> Scene:
     results = results if isinstance(results, Results) else load(results)
-    if results.record["format_version"] < FORMAT:
-        raise InputError(f"{results.folder} holds results that were not tested against chance. Run the study again.")
+    if results.is_from_earlier_version:
+        raise InputError(f"{results.folder} is from an earlier polargpu, and lacks what figures need. Run it again.")
     return Scene(results, read_groups(results) if has_sample(results) else {})
 
 

@@ -44,7 +44,7 @@ def share(results: Results | str | Path, *, out: str | Path) -> list[str]:
     results = load(results.folder if isinstance(results, Results) else results)
     if Path(out).suffix.lower() != ".zip":
         raise InputError(f"{out} must end in .zip.")
-    if "study" not in results.record and "waves" not in results.record:
+    if results.is_from_earlier_version:
         raise InputError(f"{results.folder} is from an earlier polargpu, and may place private people. Run it again.")
     record = _without_private_settings(results)
     files = dict(_results_files(results, record))

@@ -40,6 +40,11 @@ class Results:
             raise AttributeError(f"This run has no table {name!r}. It has {', '.join(tables)}.")
         return tables[name]
 
+    @property
+    def is_from_earlier_version(self) -> bool:
+        """Stored before reports had a title. Such results open, but cannot be shared or drawn again."""
+        return "title" not in self.record["settings"]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _results, (self.folder, dict(self.record), dict(self.tables))  # pickle refuses a read-only mapping
 
