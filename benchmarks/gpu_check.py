@@ -29,9 +29,11 @@ STEPS = {
     "stages": 45,
     "bootstrap": 20,
     "chance": 10,
-    "sentiment": 80,
-    "whole_run": 60,
-    "likelihood": 64,
+    "likelihood": 30,
+    "debate": 20,
+    "stance": 50,
+    "sentiment": 70,
+    "whole_run": 50,
 }
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-W", "default", "-p", "no:cacheprovider", "-m", "gpu"]
 # These have no test for the device, and import libraries that an offline machine lacks.

@@ -78,3 +78,19 @@ def sentiment(texts: list[str], name: str) -> np.ndarray:
             tokens = torch.from_numpy(padded).cuda()
             classes.append(model(input_ids=tokens, attention_mask=tokens != 0).logits.argmax(dim=1))
     return torch.cat(classes).cpu().numpy()[np.argsort(order)] + 1
+
+
+def entailment(texts: list[str], claims: list[str], name: str) -> np.ndarray:
+    """Each pair's logits. Half precision, batches sorted by length, loading and tokenising included."""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float16).cuda()
+    ids = tokenizer(texts, claims, truncation=True, max_length=512)["input_ids"]
+    order, logits = np.argsort(list(map(len, ids))), []
+    with torch.inference_mode():
+        for batch in np.array_split(order, len(order) // 1024 + 1):
+            padded = tokenizer.pad({"input_ids": [ids[row] for row in batch]}, return_tensors="pt")
+            logits.append(model(**padded.to("cuda")).logits)
+    return torch.cat(logits).float().cpu().numpy()[np.argsort(order)]

@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import expit
 
 import polargpu
 from benchmarks import gpu_peers, peers
 from benchmarks.measure import best_time, time_process, worst_degrees
+from benchmarks.placebo_studies import camps
 from benchmarks.workload import Workload
 from polargpu.analysis.groups import LabelRows
+from polargpu.models.snapshots import resolve
 from polargpu.numerics import logistic
 from polargpu.numerics.der import der_index
 from polargpu.runtime.device import choose
@@ -150,6 +153,43 @@ def chance(work: Workload) -> Rows:
         partial(test, device="cpu"),
         lambda theirs: float(np.abs(theirs.to_numpy(float) - table.to_numpy(float)).max()),
         1e-6,
+    )
+
+
+def debate(work: Workload) -> Rows:
+    """One debate with its random graphs. They are the same on both devices, so the scores must be too."""
+    edges = camps(np.random.default_rng(0), work.users // 10, work.users // 2, 0.1)
+    divide = partial(polargpu.divisions, edges, undirected=True)
+    seconds, found = best_time(partial(divide, device="cuda"), 2)
+    yield beside(
+        {"stage": f"A debate of {len(edges):,} edges", "seconds": seconds},
+        "the CPU path",
+        partial(divide, device="cpu"),
+        lambda theirs: float((theirs.table["score"] - found.table["score"]).abs().max()),
+        1e-4,
+    )
+
+
+def stance(work: Workload) -> Rows:
+    """Model loading and tokenising included. Errors are in logits, and must stay within a close call's margin."""
+    from polargpu.models.classifier import Classifier
+
+    (model, weights), texts = work.stance_model, work.bios[:40_000].tolist()
+    claims = ["The author of this text opposes abortion."] * len(texts)
+    pairs = pa.StructArray.from_arrays([texts, claims], ["text", "claim"])
+
+    def logits(device: str, count: int) -> np.ndarray:
+        return Classifier(resolve(model), device, pairs=True)(pairs[:count])
+
+    difference = float(np.abs(logits("cuda", 50) - logits("cpu", 50)).max())
+    yield {"model": weights, "largest_difference_from_the_cpu": difference, "passed": difference < 0.1}
+    seconds, found = best_time(partial(logits, "cuda", len(pairs)), 2)
+    yield beside(
+        {"stage": f"Stance, {len(pairs):,} pairs", "seconds": seconds},
+        "transformers, float16, sorted batches",
+        partial(gpu_peers.entailment, texts, claims, model),
+        lambda theirs: float(np.abs(theirs - found).max()),
+        0.1,
     )
 
 

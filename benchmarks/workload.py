@@ -20,6 +20,7 @@ from benchmarks.measure import ROOT
 from polargpu import synthetic
 from polargpu.io.follows import read_follows
 from polargpu.models.sentiment import DEFAULT_MODEL
+from polargpu.models.stance import ENGLISH_MODEL
 from polargpu.runtime.device import choose
 from polargpu.sections.registry import load_study
 from polargpu.study.inputs import sources_of
@@ -136,3 +137,20 @@ class Workload:
         return str(
             folder
         ), f"seeded random weights with no close calls, {'the real' if carried.exists() else 'a made-up'} vocabulary"
+
+    @cached_property
+    def stance_model(self) -> tuple[str, str]:
+        """As `model`. The shape and the tokenizer are the real model's, carried in .offline/stance."""
+        import torch
+        import transformers
+        from huggingface_hub import try_to_load_from_cache
+
+        if isinstance(try_to_load_from_cache(ENGLISH_MODEL, "model.safetensors"), str):
+            return ENGLISH_MODEL, "the default model"
+        folder = self.study.with_name("stance")
+        if not folder.exists():
+            shutil.copytree(ROOT / ".offline/stance", folder)
+            torch.manual_seed(0)
+            config = transformers.AutoConfig.from_pretrained(folder)
+            transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+        return str(folder), "seeded random weights, the real tokenizer"

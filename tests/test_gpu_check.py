@@ -42,7 +42,7 @@ def measure(stand_in, rapids_stand_in, tmp_path, monkeypatch):
 
 
 def test_measuring_steps_on_the_stand_in(measure):
-    rows = measure(gpu_steps.agreement) + measure(gpu_steps.stages) + measure(gpu_steps.chance)
+    rows = [row for step in ("agreement", "stages", "chance", "debate") for row in measure(getattr(gpu_steps, step))]
     assert all(row["passed"] is True for row in rows)
     assert max(row["peer_error"] for row in rows if "peer" in row) < 1e-3
     assert "cuML's logistic regression" in {row.get("stage") for row in rows}
