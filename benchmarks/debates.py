@@ -14,7 +14,6 @@ from benchmarks.measure import best_time, record_parts, time_process
 from benchmarks.placebo_studies import DATA, camps
 
 Row = dict[str, Any]
-_PEER_NULLS = 2
 
 
 def finnish_edges(data: Path) -> pd.DataFrame:
@@ -67,23 +66,24 @@ def _with_networkx(graph: Any, rng: np.random.Generator) -> list[float]:
 
 
 def beside_networkx(data: Path) -> Row:
-    """Ours has 20 nulls for each graph. The peer is timed with 2, so the ratio understates that at equal work."""
+    """The peer makes as many random graphs for each debate as we do."""
     import networkx as nx
 
     edges = finnish_edges(data)
     rng = np.random.default_rng(0)
 
+    seconds, found = best_time(lambda: polargpu.divisions(edges, undirected=True, by="graph", device="cpu"), 2)
+
     def peer() -> None:
-        for _, rows in edges.groupby("graph"):
+        for name, rows in edges.groupby("graph"):
             graph = nx.from_pandas_edgelist(rows)
             _with_networkx(graph, rng)
-            for seed in range(_PEER_NULLS):
+            for seed in range(found.table["shuffles"][name]):
                 null = nx.double_edge_swap(graph.copy(), int(2.5 * len(rows)), 1000 * len(rows), seed=seed)
                 _with_networkx(null, rng)
 
-    seconds = best_time(lambda: polargpu.divisions(edges, undirected=True, by="graph", device="cpu"), 2)[0]
     theirs = best_time(peer, 1)[0]
-    return {"seconds": seconds, "peer_seconds_with_2_nulls": theirs, "ratio": theirs / seconds}
+    return {"seconds": seconds, "peer_seconds": theirs, "ratio": theirs / seconds}
 
 
 def shuffled(data: Path) -> Row:
