@@ -24,10 +24,10 @@ _WORKS = {
     "National Academy of Sciences, 103(23), 8577-8582.",
     "Ramaciotti et al., 2024": "Ramaciotti, P., Cassells, D., Vagena, Z., Cointet, J.-P., and Bailey, M. (2024). "
     "American politics in 3D: measuring multidimensional issue alignment in social media using social graphs and text "
-    "data. Applied Network Science, 9, 2.",
+    "data. Applied Network Science, 9, 2. doi:10.1007/s41109-023-00608-w.",
     "Salloum et al., 2022": "Salloum, A., Chen, T. H. Y., and Kivelä, M. (2022). Separating polarization from noise: "
     "comparison and normalization of structural polarization measures. Proceedings of the ACM on Human-Computer "
-    "Interaction, 6(CSCW1), 115.",
+    "Interaction, 6(CSCW1), 115. doi:10.1145/3512962.",
     "Slapin and Proksch, 2008": "Slapin, J. B., and Proksch, S.-O. (2008). A scaling model for estimating time-series "
     "party positions from texts. American Journal of Political Science, 52(3), 705-722.",
     "Strona et al., 2014": "Strona, G., Nappo, D., Boccacci, F., Fattorini, S., and San-Miguel-Ayanz, J. (2014). A "
