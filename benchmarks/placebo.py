@@ -413,7 +413,7 @@ def main() -> int:
         kept = [row for row in earlier if row["change"] not in options.changes]
         lines = ",\n".join(map(json.dumps, [*kept, *(row | {"code": code_hash()[:12]} for row in rows)]))
         options.out.write_text(f'{{"rows": [\n{lines}\n]}}\n')
-    false = pd.DataFrame([row for row in rows if row["group"] == "False claims"], columns=["found", "trials"])
+    false = pd.DataFrame(rows).query("group == 'False claims'")
     on_one_study = binom.sf(false["found"] - 1, false["trials"], STATED_RATE) < 0.02
     return int(on_one_study.any() or (table["rate"][table["group"] == "False claims"] > STATED_RATE).any())
 
