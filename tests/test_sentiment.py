@@ -50,7 +50,9 @@ def test_labels_equal_transformers(tiny_bert, device, monkeypatch):
     np.testing.assert_array_equal(score_sentiment(texts, model=tiny_bert, device=device), expected)
 
 
-def test_word_pieces_and_logits_equal_transformers(tiny_bert):
+@pytest.mark.parametrize("avx512", [False, True])  # which decides the library that multiplies
+def test_word_pieces_and_logits_equal_transformers(tiny_bert, monkeypatch, avx512):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": avx512})
     tokenizer, model = classifier.load(resolve(str(tiny_bert)))
     texts = [*some_texts(40), "", " two  spaces ", "tab\there,\nthe [SEP] form\x0cfeed"]
     ids, offsets = classifier.word_pieces(pa.array(texts), tokenizer, 96)

@@ -1,6 +1,5 @@
 """BERT's forward pass for classification, with no padding, no mask and no unused outputs."""
 
-import platform
 from typing import Any
 
 import torch
@@ -30,11 +29,12 @@ class Linear:
         self.bias = torch.cat([layer.bias.detach().to(dtype) for layer in layers])
         self.dtype = dtype
         self.gelu = gelu
-        # The oneDNN calls that torch.compile emits. On AMD they are twice as fast as torch's default.
+        # The oneDNN calls that torch.compile emits. On AMD they are twice as fast as torch's default with
+        # AVX-512, which that default leaves unused, and a fifth slower without it.
         self.packed = (
             self.weight.device.type == "cpu"
             and torch.backends.mkldnn.is_available()
-            and platform.machine().lower() in ("x86_64", "amd64")
+            and torch.cpu.get_capabilities().get("avx512_f", False)
         )
         if self.packed:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
